@@ -1,0 +1,1 @@
+"""Benchmark cases, and the asv suite built from them."""

@@ -1,0 +1,1 @@
+"""Time tamfast beside its peers: `python -m compare --help`."""
