@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 import tamfast as tf
 
 from .case import Accuracy, Call, Data, Script, Work

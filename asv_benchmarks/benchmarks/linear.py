@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+
 import tamfast as tf
 
 from .case import Accuracy, Call, Contender, Data, Work

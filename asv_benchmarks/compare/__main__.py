@@ -59,7 +59,7 @@ def run_topic(topic: str, cases: list[Case], limits: machine.Limits, quick: bool
                 yield from judge(label, case, outcome, limits)
             except Unavailable as error:
                 yield Row(label, "skipped", peers=str(error))
-            except Exception as error:  # noqa: BLE001 - reported in the row
+            except Exception as error:
                 spoiled |= isinstance(error, BrokenProcessPool)
                 yield Row(label, "FAILED", peers=explain(error))
     finally:

@@ -9,9 +9,8 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
-
 from benchmarks.case import Work
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from .timing import best_time
 

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
-
 from benchmarks.case import Case, Ceiling, Contender, Data, Script, Unavailable, Work
 from benchmarks.cases import cases_by_topic
 
@@ -56,7 +55,7 @@ def measure(topic: str, name: str, quick: bool) -> Outcome:
             outcome.peers[label] = result
         except (Unavailable, ModuleNotFoundError) as error:
             outcome.absent[label] = f"missing ({error})"
-        except Exception as error:  # noqa: BLE001 - the row keeps its other peers
+        except Exception as error:
             outcome.absent[label] = f"failed ({explain(error)})"
     return outcome
 

@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-
 from benchmarks.case import Script, Unavailable
 
 from .machine import THREADS

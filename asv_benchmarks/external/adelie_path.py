@@ -6,7 +6,6 @@ from pathlib import Path
 
 import adelie
 import numpy as np
-
 from compare.timing import best_time
 
 

@@ -23,8 +23,9 @@ def french_inside_training_range(scale: float) -> Data:
     return data
 
 
-def french_bam(data: Data, fitter: str) -> Script:
-    return frames.mgcv(data, fitter, FRENCH_IN_MGCV, factors=FRENCH_FACTORS)
+def french_bam(data: Data) -> Script:
+    """On groups this small, bam is several times slower with `discrete=TRUE` than without."""
+    return frames.mgcv(data, "bam", FRENCH_IN_MGCV, factors=FRENCH_FACTORS)
 
 
 CASES = [
@@ -52,11 +53,7 @@ CASES = [
     ),
     Case(
         "french-reml", french_load, frames.fit, Accuracy("RMSE", frames.rmse, margin=0.01),
-        {
-            "bam": partial(french_bam, fitter="bam"),
-            "bam discrete": partial(french_bam, fitter="discrete"),
-        },
-        (Speedup(15),),
+        {"bam": french_bam}, (Speedup(15),),
     ),
     Case(
         "reml-1000x3", partial(smooth, n_rows=1000, n_inputs=3), frames.fit, frames.NEAR_PEER,

@@ -3,8 +3,9 @@
 from functools import partial
 
 import numpy as np
-import tamfast as tf
 from scipy.special import expit
+
+import tamfast as tf
 
 from .. import frames, linear
 from ..case import Accuracy, Call, Case, Data, Speedup

@@ -4,8 +4,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import tamfast as tf
 from scipy import sparse
+
+import tamfast as tf
 
 from .. import linear
 from ..case import Accuracy, Call, Case, Data, Script, Speedup

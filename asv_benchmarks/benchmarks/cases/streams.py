@@ -5,6 +5,7 @@ from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
+
 import tamfast as tf
 
 from .. import frames, linear
@@ -13,7 +14,7 @@ from ..datasets import dense, french_load, smooth
 
 WINDOW = 250
 N_DISTINCT_CHUNKS = 8
-FORGETTING_CHOICES = (1.0, 0.997, 0.99)
+FORGETTING_CHOICES = (0.995, 0.99, 0.985, 0.98)
 RMSE = Accuracy("RMSE", frames.rmse)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+
 import tamfast as tf
 
 from .. import frames, linear
