@@ -1,0 +1,1 @@
+"""Compiled loops. Python validates and allocates; a kernel computes and reports."""

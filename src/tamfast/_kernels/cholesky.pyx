@@ -1,0 +1,326 @@
+"""The first rungs of the accuracy ladder: Cholesky on X'WX + nP, and its refinement.
+
+A problem's `theta` is (targets, columns + 1), the intercept last. Its `report` is the status, the
+condition number, the count of rows with weight, then each target's residual sum of squares.
+"""
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdlib cimport free
+from libc.string cimport memcpy, memset
+
+from . cimport _blas
+from .passes cimport (add_block, add_exact_product, estimate_shift, gram_block_rows, mirror,
+                      round_exact_product)
+from .source cimport (Cursor, Rows, Source, address, advance, allocate, close_cursor, open_cursor,
+                      problem_at, problem_start, seek)
+
+# Condition numbers up to which Cholesky keeps 12 digits, and up to which refinement converges.
+cdef double PLAIN_LIMIT = 1e4, REFINABLE_LIMIT = 1e11
+# Below this share of the sums it is a difference of, a residual sum of squares lacks 9 digits.
+cdef double RSS_LIMIT = 1e-7
+# Sums of squares outside this range have lost digits to underflow, or their products overflow.
+cdef double SMALLEST = 1e-240, LARGEST = 1e290
+# Up to this order, LAPACK's set-up costs more than its arithmetic (benchmark topic `arrays`).
+cdef ptrdiff_t SMALL_ORDER = 40
+
+
+cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
+                     bint fit_intercept) except -1 nogil:
+    cdef ptrdiff_t d = n_columns, width = n_columns + n_targets + 1
+    system.n_columns, system.n_targets, system.width = d, n_targets, width
+    system.fit_intercept = fit_intercept
+    system.factor = NULL
+    system.factor = <double*>allocate(sizeof(double) * (d * (d + n_targets + 1) + 6 * width + 4))
+    system.scale = system.factor + d * d
+    system.step = system.scale + d
+    system.mean = system.step + d * n_targets
+    system.work = system.mean + width
+    return 0
+
+
+cdef void close_system(System* system) noexcept nogil:
+    free(system.factor)
+
+
+cdef inline double penalty_on(const System* system, ptrdiff_t j) noexcept nogil:
+    cdef int ndim = system.penalty.ndim
+    return system.total_weight * system.penalty.values[
+        0 if ndim == 0 else j if ndim == 1 else j * (system.n_columns + 1)]
+
+
+cdef inline double pull_on(const System* system, const double* coef, ptrdiff_t j) noexcept nogil:
+    """Entry j of nP coef."""
+    cdef ptrdiff_t i, d = system.n_columns
+    cdef double total = 0
+    if system.penalty.ndim < 2:
+        return penalty_on(system, j) * coef[j]
+    for i in range(d):
+        total += system.penalty.values[j * d + i] * coef[i]
+    return system.total_weight * total
+
+
+cdef int decompose(ptrdiff_t n, double* a) noexcept nogil:
+    """As `potrf`."""
+    cdef ptrdiff_t i, j, k
+    cdef double pivot, multiple
+    if n > SMALL_ORDER:
+        return _blas.potrf(n, a, n)
+    for k in range(n):
+        if not a[k * n + k] > 0:
+            return 1
+        pivot = 1 / a[k * n + k]
+        for i in range(k + 1, n):
+            multiple = a[k * n + i] * pivot
+            for j in range(i, n):
+                a[i * n + j] -= multiple * a[k * n + j]
+        pivot = sqrt(pivot)
+        for j in range(k, n):
+            a[k * n + j] *= pivot
+    return 0
+
+
+cdef inline void substitute(ptrdiff_t n, const double* r, double* x, bint bound) noexcept nogil:
+    """x = (R'R)^-1 x; with `bound`, an upper bound on it from R's comparison matrix."""
+    cdef ptrdiff_t i, j
+    cdef double value
+    for i in range(n):
+        value = x[i] = x[i] * (1 / r[i * n + i])
+        for j in range(i + 1, n):
+            x[j] -= value * (-fabs(r[i * n + j]) if bound else r[i * n + j])
+    for i in range(n - 1, -1, -1):
+        value = x[i]
+        for j in range(n - 1, i, -1):
+            value -= x[j] * (-fabs(r[i * n + j]) if bound else r[i * n + j])
+        x[i] = value * (1 / r[i * n + i])
+
+
+cdef void solve_steps(System* system, ptrdiff_t count) noexcept nogil:
+    """Replaces the first `count` rows of `step` by the system's solutions for them."""
+    cdef ptrdiff_t j, t, d = system.n_columns
+    for t in range(count):
+        for j in range(d):
+            system.step[t * d + j] *= system.scale[j]
+    if d <= SMALL_ORDER and count == 1:
+        substitute(d, system.factor, system.step, False)
+    elif d > 0:
+        _blas.potrs(d, system.factor, d, count, system.step, d)
+    for t in range(count):
+        for j in range(d):
+            system.step[t * d + j] *= system.scale[j]
+
+
+cdef bint factorize(System* system, const double* cross, const double* shift,
+                    double enough) noexcept nogil:
+    """Returns whether the factor is sound. A bound on the condition below `enough` stands."""
+    cdef ptrdiff_t i, j, d = system.n_columns, m = system.width
+    cdef double n = cross[m * m - 1], diagonal, total, inverse_norm = 0, norm = 1, offset = 0
+    cdef double* a = system.factor
+    cdef double* scale = system.scale
+    cdef double* mean = system.mean
+    cdef double* sums = system.work
+    cdef bint constant_target
+    system.total_weight = n
+    system.condition = INFINITY
+    if not SMALLEST < n < LARGEST:
+        return False
+    for j in range(m - 1):
+        mean[j] = cross[j * m + m - 1] / n if system.fit_intercept else 0
+        diagonal = cross[j * m + j] + (penalty_on(system, j) if j < d else 0)
+        constant_target = j >= d and diagonal == 0 and cross[j * m + m - 1] == 0
+        if not (SMALLEST < diagonal < LARGEST or constant_target):
+            return False
+        if j < d:
+            # Scaling before centring makes a poor shift show in the condition number.
+            scale[j] = 1 / sqrt(diagonal)
+            offset = max(offset, n * (shift[j] * scale[j]) ** 2)
+            sums[j] = 0
+    for i in range(d):
+        total = n * mean[i]
+        for j in range(i, d):
+            a[i * d + j] = cross[i * m + j] - total * mean[j]
+        if system.penalty.ndim == 2:
+            for j in range(i + 1, d):
+                a[i * d + j] += n * system.penalty.values[i * d + j]
+        a[i * d + i] += penalty_on(system, i)
+        total = sums[i]
+        for j in range(i, d):
+            a[i * d + j] *= scale[i] * scale[j]
+            sums[j] += fabs(a[i * d + j])
+            total += fabs(a[i * d + j])
+        norm = max(norm, total)
+        sums[i] = 1
+    if decompose(d, a) != 0:
+        return False
+    substitute(d, a, sums, True)
+    for j in range(d):
+        inverse_norm = max(inverse_norm, sums[j]) if sums[j] < INFINITY else INFINITY
+    if not norm * inverse_norm <= enough:
+        inverse_norm = 1 / (norm * _blas.pocon(d, a, d, norm, system.work))
+    system.condition = norm * inverse_norm
+    # The last test catches a direction that is no larger than the rounding of the raw values.
+    return system.condition <= REFINABLE_LIMIT and offset * inverse_norm < 1e28
+
+
+cdef Status solve_system(System* system, const double* cross, const double* shift, double enough,
+                         double* theta, double* rss) noexcept nogil:
+    """Solves from the upper triangle of `cross`. Without an intercept `shift` must be zero."""
+    cdef ptrdiff_t j, t, y, d = system.n_columns, m = system.width
+    cdef double n = cross[m * m - 1], explained, size, level, centre
+    cdef const double* mean = system.mean
+    cdef double* coef
+    if not factorize(system, cross, shift, enough):
+        return UNTRUSTED
+    cdef Status status = SOLVED if system.condition <= PLAIN_LIMIT else NEEDS_ROWS
+    for t in range(system.n_targets):
+        for j in range(d):
+            system.step[t * d + j] = cross[j * m + d + t] - n * mean[j] * mean[d + t]
+    solve_steps(system, system.n_targets)
+    for t in range(system.n_targets):
+        y = d + t
+        coef = theta + t * (d + 1)
+        memcpy(coef, system.step + t * d, d * sizeof(double))
+        explained, size, level, centre = 0, cross[y * m + y], shift[y], mean[y]
+        for j in range(d):
+            explained += coef[j] * (cross[j * m + y] - n * mean[j] * mean[y]
+                                    + pull_on(system, coef, j))
+            size += coef[j] * cross[j * m + j] * coef[j]
+            level -= coef[j] * shift[j]
+            centre -= coef[j] * mean[j]
+        coef[d] = level + centre
+        rss[t] = cross[y * m + y] - n * mean[y] * mean[y] - explained
+        if not fabs(coef[d]) + size < INFINITY:
+            return UNTRUSTED
+        if rss[t] < RSS_LIMIT * size:
+            status = NEEDS_ROWS
+    return status
+
+
+cdef int refine(System* system, Cursor* cursor, ptrdiff_t problem, const double* shift,
+                double* coef, ptrdiff_t target, double* rss) except -1 nogil:
+    """Corrects one target's `coef` against the rows. Returns whether that converged."""
+    cdef ptrdiff_t j, d = system.n_columns, m = system.width
+    cdef double* vector = system.work
+    cdef double* gradient = vector + m
+    cdef double* sums = gradient + m + 1
+    cdef double* step = system.step
+    cdef double residual_sum, change, size
+    for _ in range(6):
+        memset(vector, 0, (4 * m + 3) * sizeof(double))
+        for j in range(d):
+            vector[j] = -coef[j]
+        vector[d + target], vector[m - 1] = 1, -coef[d]
+        seek(cursor, problem_start(cursor.source, problem),
+             problem_start(cursor.source, problem + 1))
+        while advance(cursor):
+            add_exact_product(cursor, vector, 1, sums)
+        round_exact_product(sums, 1, 0, shift, m, gradient)
+        residual_sum = gradient[m - 1] if system.fit_intercept else 0
+        for j in range(d):
+            gradient[j] -= system.mean[j] * residual_sum
+            vector[j] = pull_on(system, coef, j)
+            step[j] = gradient[j] - vector[j]
+        solve_steps(system, 1)
+        rss[0] = gradient[m] - residual_sum * (residual_sum / system.total_weight)
+        change = size = 0
+        residual_sum /= system.total_weight
+        for j in range(d):
+            coef[j] += step[j]
+            residual_sum -= (shift[j] + system.mean[j]) * step[j]
+            rss[0] -= step[j] * (gradient[j] + vector[j])
+            change += fabs(step[j]) / system.scale[j]
+            size += fabs(coef[j]) / system.scale[j]
+        coef[d] += residual_sum
+        rss[0] = max(rss[0], 0)
+        # The next step would be smaller than this one by the condition number times 1e-16.
+        if change * system.condition <= size:
+            return True
+    return False
+
+
+cdef class Solver:
+    """One thread's share of a batch. `penalty` is (1 or problems, 1 or d or d * d)."""
+    cdef System system
+    cdef object owners
+    cdef double number
+    cdef const double* penalties
+    cdef ptrdiff_t penalty_stride
+    cdef double* shifts
+    cdef double* crosses
+    cdef double* thetas
+    cdef double* reports
+
+    def __init__(self, ptrdiff_t n_columns, ptrdiff_t n_targets, bint fit_intercept, penalty,
+                 shifts, crosses, thetas, reports):
+        self.owners = (penalty, shifts, crosses, thetas, reports)
+        if isinstance(penalty, float):
+            self.number = penalty
+            self.penalties = &self.number
+        else:
+            self.penalties = <double*>address(penalty)
+            size = penalty.shape[1]
+            self.system.penalty.ndim = 0 if size == 1 else 1 if size == n_columns else 2
+            self.penalty_stride = size if len(penalty) > 1 else 0
+        self.shifts, self.crosses = <double*>address(shifts), <double*>address(crosses)
+        self.thetas, self.reports = <double*>address(thetas), <double*>address(reports)
+        open_system(&self.system, n_columns, n_targets, fit_intercept)
+
+    def __dealloc__(self):
+        close_system(&self.system)
+
+    cdef Status solve_one(self, ptrdiff_t problem, double enough) noexcept nogil:
+        cdef ptrdiff_t m = self.system.width, k = self.system.n_targets
+        cdef double* report = self.reports + problem * (3 + k)
+        self.system.penalty.values = self.penalties + problem * self.penalty_stride
+        cdef Status status = solve_system(
+            &self.system, self.crosses + problem * m * m, self.shifts + problem * m, enough,
+            self.thetas + problem * k * (m - k), report + 3)
+        report[0], report[1] = <int>status, self.system.condition
+        return status
+
+    def solve_sums(self, ptrdiff_t first, ptrdiff_t last):
+        """Solves problems whose sums are ready. Returns how many are left unsolved."""
+        cdef ptrdiff_t problem, n_left = 0
+        with nogil:
+            for problem in range(first, last):
+                n_left += self.solve_one(problem, PLAIN_LIMIT) != SOLVED
+        return n_left
+
+    def solve_rows(self, Rows rows, ptrdiff_t start, ptrdiff_t stop, bint always_refine):
+        """Sums and solves the problems that begin at these positions. Returns how many are left."""
+        cdef const Source* source = &rows.source
+        cdef Cursor cursor
+        cdef ptrdiff_t problem = problem_at(source, start), n_left = 0
+        with nogil:
+            try:
+                open_cursor(&cursor, source, gram_block_rows(source))
+                problem += problem_start(source, problem) < start
+                while problem_start(source, problem) < stop:
+                    n_left += self.fit_one(&cursor, problem, always_refine) > REFINED
+                    problem += 1
+            finally:
+                close_cursor(&cursor)
+        return n_left
+
+    cdef int fit_one(self, Cursor* cursor, ptrdiff_t problem, bint always_refine) except -1 nogil:
+        cdef ptrdiff_t t, m = self.system.width, k = self.system.n_targets
+        cdef double* shift = self.shifts + problem * m
+        cdef double* cross = self.crosses + problem * m * m
+        cdef double* report = self.reports + problem * (3 + k)
+        memset(cross, 0, m * m * sizeof(double))
+        memset(shift, 0, m * sizeof(double))
+        if self.system.fit_intercept:
+            estimate_shift(cursor, problem, shift)
+        report[2] = 0
+        seek(cursor, problem_start(cursor.source, problem),
+             problem_start(cursor.source, problem + 1))
+        while advance(cursor):
+            report[2] += add_block(cursor, shift, cross)
+        mirror(cross, m)
+        cdef Status status = self.solve_one(problem, 1e7 if always_refine else PLAIN_LIMIT)
+        if status == NEEDS_ROWS or (status == SOLVED and always_refine):
+            status = REFINED
+            for t in range(k):
+                if not refine(&self.system, cursor, problem, shift,
+                              self.thetas + (problem * k + t) * (m - k), t, report + 3 + t):
+                    status = NEEDS_ROWS
+            report[0] = <int>status
+        return status

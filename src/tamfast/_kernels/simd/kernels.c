@@ -1,0 +1,25 @@
+/* Compiled once per instruction set, with TF_LEVEL and TF_LEVEL_<name> defined. */
+#include "vector.h"
+
+#include "pack.h"
+#include "products.h"
+#include "scatter.h"
+#include "syrk.h"
+
+#define QUOTE(level) #level
+#define NAME(level) QUOTE(level)
+
+const tf_kernels TF_TABLE(kernels) = {
+    .name = NAME(TF_LEVEL),
+    .level = TF_JOIN(TF_, TF_LEVEL),
+    .syrk_width = SYRK_WIDTH,
+    .transpose = transpose,
+    .copy = copy,
+    .weigh = weigh,
+    .syrk = syrk,
+    .scatter = scatter,
+    .multiply = multiply,
+    .correlate = correlate,
+    .multiply_exactly = multiply_exactly,
+    .correlate_exactly = correlate_exactly,
+};

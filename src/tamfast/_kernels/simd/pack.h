@@ -1,0 +1,82 @@
+/* From the caller's memory into a block. */
+
+INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
+                         ptrdiff_t n_rows, ptrdiff_t n_columns, const double *shift, double *out,
+                         ptrdiff_t ld)
+{
+    const ptrdiff_t size = is_float32 ? 4 : 8;
+    for (ptrdiff_t i = 0; i < n_rows; i += LANES) {
+        const char *row[LANES];
+        vec v[LANES];
+        ptrdiff_t j = 0;
+        /* Past the end the last row repeats; the caller clears the padding. */
+        UNROLL for (int k = 0; k < LANES; k++) {
+            ptrdiff_t r = i + k < n_rows ? i + k : n_rows - 1;
+            row[k] = first + (index ? index[r] : r) * stride;
+        }
+        for (; j + LANES <= n_columns; j += LANES) {
+            vec offset = load(shift + j);
+            UNROLL for (int k = 0; k < LANES; k++)
+                v[k] = load_as(row[k] + j * size, is_float32) - offset;
+            transpose_square(v);
+            UNROLL for (int k = 0; k < LANES; k++)
+                store(out + (j + k) * ld + i, v[k]);
+        }
+        if (j < n_columns) {
+            int rest = (int)(n_columns - j);
+            vec offset = load_some((const char *)(shift + j), 0, rest);
+            UNROLL for (int k = 0; k < LANES; k++)
+                v[k] = load_some(row[k] + j * size, is_float32, rest) - offset;
+            transpose_square(v);
+            UNROLL for (int k = 0; k < LANES; k++)
+                if (k < rest)
+                    store(out + (j + k) * ld + i, v[k]);
+        }
+    }
+}
+
+static void transpose(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
+                      ptrdiff_t n_rows, ptrdiff_t n_columns, const double *shift, double *out,
+                      ptrdiff_t ld)
+{
+    if (is_float32)
+        transpose_as(first, stride, index, 1, n_rows, n_columns, shift, out, ld);
+    else
+        transpose_as(first, stride, index, 0, n_rows, n_columns, shift, out, ld);
+}
+
+static void copy(const char *contiguous, int is_float32, ptrdiff_t n, double shift, double *out)
+{
+    const ptrdiff_t size = is_float32 ? 4 : 8;
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES)
+        store(out + i, load_as(contiguous + i * size, is_float32) - shift);
+    if (i < n)
+        store(out + i, load_some(contiguous + i * size, is_float32, (int)(n - i)) - shift);
+}
+
+/* A row of weight zero becomes zeros whatever it held; a negative weight becomes NaN. */
+static ptrdiff_t weigh(tf_block *block, const double *weights, double *roots)
+{
+    const tf_block b = *block;
+    ptrdiff_t count = 0;
+    for (ptrdiff_t i = 0; i < b.n_padded; i += LANES)
+        store(roots + i, root(load(weights + i)));
+    for (ptrdiff_t i = 0; i < b.n_rows; i++)
+        count += weights[i] != 0;
+    for (ptrdiff_t j = 0; j < b.n_dense; j++)
+        for (ptrdiff_t i = 0; i < b.n_padded; i += LANES) {
+            double *x = b.dense + j * b.ld + i;
+            store(x, ZERO_WHERE_ZERO(load(roots + i), load(x) * load(roots + i)));
+        }
+    for (ptrdiff_t a = 0; a < b.n_runs; a++)
+        for (ptrdiff_t i = 0; i < b.n_rows; i++) {
+            double *x = b.run_value + (a * b.ld + i) * TF_RUN, scale = roots[i];
+            for (int k = 0; k < TF_RUN; k++)
+                x[k] = scale != 0 ? x[k] * scale : 0;
+        }
+    for (ptrdiff_t i = 0; b.entry_bounds && i < b.n_rows; i++)
+        for (ptrdiff_t e = b.entry_bounds[i]; e < b.entry_bounds[i + 1]; e++)
+            b.entry_value[e] = roots[i] != 0 ? b.entry_value[e] * roots[i] : 0;
+    return count;
+}
