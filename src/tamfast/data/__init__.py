@@ -1,0 +1,1 @@
+"""Input checks, row sources, the blockwise pass and the thread pool."""

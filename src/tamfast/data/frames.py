@@ -1,0 +1,113 @@
+"""Columns of any data frame, by name."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .arrays import as_array, as_numbers
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or a few of them."""
+    names = {str(candidate).lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
+    if nearest:
+        return f"did you mean {names[nearest[0]]!r}?"
+    listed = ", ".join(map(repr, list(names.values())[:20]))
+    return f"choose from {listed}{', ...' * (len(names) > 20)}" if names else "there are none"
+
+
+def is_series(values: Any) -> bool:
+    """Whether `values` is a column of a frame library."""
+    if isinstance(values, np.ndarray | list | tuple):
+        return False
+    import narwhals.dependencies
+
+    return narwhals.dependencies.is_into_series(values)
+
+
+def as_series(values: Any) -> Any:
+    import narwhals
+
+    return narwhals.from_native(values, series_only=True)
+
+
+def as_column(values: Any, name: str) -> np.ndarray:
+    """A one-dimensional array of a column's values; a missing number is NaN, a missing time NaT."""
+    if not is_series(values):
+        column = as_array(values, name)
+    elif isinstance(getattr(values, "dtype", None), np.dtype):
+        column = np.asarray(values)
+    else:
+        import narwhals
+
+        series = as_series(values)
+        if getattr(series.dtype, "time_zone", None):
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        elif series.dtype.is_decimal() or (
+            (series.dtype.is_numeric() or series.dtype.is_boolean()) and series.null_count()
+        ):
+            series = series.cast(narwhals.Float64)
+        column = series.to_numpy()
+    if column.ndim != 1:
+        raise ValueError(f"{name} must have 1 dimension, not the shape {column.shape}")
+    return column
+
+
+class Frame:
+    """A pandas, Polars or Arrow frame, or a dict of arrays. Only the columns asked for are read."""
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+        self._frame: Any = None
+        if isinstance(native, Mapping):
+            self.names = list(native)
+            return
+        import narwhals
+
+        try:
+            self._frame = narwhals.from_native(native, eager_only=True)
+        except TypeError:
+            raise TypeError(
+                "expected a data frame in memory (pandas, Polars, Arrow) or a dict of arrays, "
+                f"not {type(native).__name__}"
+            ) from None
+        self.names = self._frame.columns
+
+    def __getitem__(self, name: Any) -> Any:
+        """The column as its library holds it."""
+        if name not in self.names:
+            raise ValueError(f"the data has no column {name!r}; {suggest(name, self.names)}")
+        return self.native[name]
+
+    def numbers(self, names: list[Any]) -> list[np.ndarray]:
+        """Numeric columns of equal length."""
+        known = set(self.names)
+        columns = []
+        for name in names:
+            label = f"column {name!r}"
+            values = self.native[name] if name in known else self[name]
+            columns.append(as_numbers(as_column(values, label), label))
+        require_equal_lengths(dict(zip(names, columns, strict=True)))
+        return columns
+
+    def like(self, columns: dict[str, np.ndarray]) -> Any:
+        """A frame of the caller's kind with these columns, and a pandas caller's index."""
+        if self._frame is None:
+            return columns
+        import narwhals
+
+        frame = narwhals.from_dict(columns, backend=self._frame.implementation).to_native()
+        index = narwhals.maybe_get_index(self._frame)
+        return frame if index is None else frame.set_axis(index)
+
+
+def require_equal_lengths(columns: Mapping[Any, Any]) -> None:
+    first = next(iter(columns), None)
+    for name, column in columns.items():
+        if len(column) != len(columns[first]):
+            raise ValueError(
+                f"column {name!r} has {len(column)} rows but {first!r} has {len(columns[first])}"
+            )

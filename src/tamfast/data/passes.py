@@ -1,0 +1,155 @@
+"""Threaded passes over any row source.
+
+Z is [design, targets, ones], `width` columns in all, less a shift near the columns' means.
+Partial results are added in a fixed order, so a result depends only on the thread count.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._kernels.passes import Pass, round_exact_products, symmetrize
+from .._kernels.source import Rows
+from .memory import require_gram_memory, spare_bytes
+from .threads import Split
+
+_GRAIN = 256
+
+
+def read_cost(rows: Rows) -> float:
+    """Of reading one row, in the units of `Split`."""
+    return 0.4 * rows.n_dense + 1.5 * (rows.n_nonzero - rows.n_dense)
+
+
+def gram_cost(rows: Rows) -> float:
+    """Of adding one row to a Gram."""
+    dense, all_values = rows.n_dense**2, rows.n_nonzero**2
+    return read_cost(rows) + 0.01 * dense + 0.1 * (all_values - dense)
+
+
+def _split(rows: Rows, problem: int | None, row_cost: float, most_threads: int = 1024) -> Split:
+    start, stop = (0, rows.n_positions) if problem is None else rows.span(problem)
+    return Split(start, stop, (stop - start) * row_cost, grain=_GRAIN, most_threads=most_threads)
+
+
+def estimate_shifts(rows: Rows) -> np.ndarray:
+    """(problems, width): the dense columns' means over a few rows, and zero for the others."""
+    shifts = np.empty((rows.n_problems, rows.width))
+    split = Split(0, rows.n_problems, rows.n_problems * 40 * read_cost(rows))
+    split.run(lambda slot, first, last: Pass(rows).estimate_shifts(first, last, shifts))
+    return shifts
+
+
+def cross_products(rows: Rows, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each problem's Z'WZ, (problems, width, width), and its count of rows with weight."""
+    width, n_problems = rows.width, rows.n_problems
+    require_gram_memory(width, n_problems)
+    size = 8 * width * width
+    # Every thread but the first needs a matrix of its own.
+    affordable = 2 + int(spare_bytes(size * (n_problems + 1024)) / size + 1022) // 2
+    split = _split(rows, None, gram_cost(rows), max(affordable, 1))
+    crosses, counts = np.zeros((n_problems, width, width)), np.zeros(n_problems)
+    shared = [-1] + [rows.problem_at(edge) for edge in split.edges[1:-1]]
+    own_crosses = [None if problem < 0 else np.zeros((width, width)) for problem in shared]
+    own_counts = [0] * len(shared)
+
+    def work(slot: int, start: int, stop: int) -> None:
+        own_counts[slot] += Pass(rows, True).accumulate(
+            start, stop, shifts, crosses, counts, shared[slot], own_crosses[slot]
+        )
+
+    split.run(work)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for problem, cross, count in zip(shared[1:], own_crosses[1:], own_counts[1:], strict=True):
+            crosses[problem] += cross
+            counts[problem] += count
+    symmetrize(crosses)
+    return crosses, counts
+
+
+def predict(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> bool:
+    """Writes Zv, unshifted, to `out` (rows, q), for `vectors` (problems, q, width).
+
+    Rows in no group are left as they were. Returns whether every value written is finite.
+    """
+    vectors = np.ascontiguousarray(vectors, dtype=np.float64)
+    n_vectors = vectors.shape[1]
+    finite = []
+
+    def work(slot: int, start: int, stop: int) -> None:
+        finite.append(Pass(rows).predict(start, stop, vectors, n_vectors, out))
+
+    _split(rows, None, read_cost(rows) * (1 + n_vectors / 10) + n_vectors).run(work)
+    return all(finite)
+
+
+def product(
+    rows: Rows, vectors: np.ndarray, shift: np.ndarray | None = None, problem: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Z'WZv (q, width) and v'Z'WZv (q,) for `vectors` (q, width), by way of Zv.
+
+    Unlike a product with the Gram, these keep their digits when Zv is a small residual.
+    """
+    vectors = np.ascontiguousarray(vectors, dtype=np.float64)
+    split = _split(rows, problem, read_cost(rows) * (1 + len(vectors) / 4))
+    parts = np.zeros((split.n_threads, len(vectors), rows.width + 1))
+    split.run(lambda slot, a, b: Pass(rows).product(a, b, shift, vectors, parts[slot]))
+    total = parts.sum(axis=0)
+    return total[:, :-1], total[:, -1]
+
+
+def exact_product(
+    rows: Rows, vectors: np.ndarray, shift: np.ndarray, problem: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `product` in double-double, except that `vectors` multiply the unshifted columns."""
+    vectors = np.ascontiguousarray(vectors, dtype=np.float64)
+    split = _split(rows, problem, read_cost(rows) * (1 + len(vectors)))
+    parts = np.zeros((split.n_threads, len(vectors), 2, rows.width + 1))
+    split.run(lambda slot, a, b: Pass(rows).exact_product(a, b, vectors, parts[slot]))
+    total = np.empty((len(vectors), rows.width + 1))
+    round_exact_products(parts, shift, total)
+    return total[:, :-1], total[:, -1]
+
+
+def dense_block(
+    rows: Rows, start: int, stop: int, shift: np.ndarray | None = None, *, weighted: bool = False
+) -> np.ndarray:
+    """Z, or sqrt(W) Z, at these positions: (stop - start, width) in Fortran order."""
+    columns = np.empty((rows.width, stop - start))
+    Pass(rows).densify(start, stop, shift, weighted, columns)
+    return columns.T
+
+
+def _merge_triangles(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return lapack.dtpqrt(len(second), min(len(first), 32), first, second, overwrite_a=True)[0]
+
+
+def triangular_factor(rows: Rows, shift: np.ndarray, problem: int = 0) -> np.ndarray:
+    """R (width, width) of the QR factorization of sqrt(W) Z.
+
+    Leaves of rows are merged as a binary tree, so that rounding does not grow with the rows.
+    """
+    width = rows.width
+    leaf_rows = max(16384, 32 * width)
+    split = _split(rows, problem, read_cost(rows) + 0.15 * width**2)
+    # Each thread's triangles with their row counts, which at least halve from one to the next.
+    stacks: list[list[tuple[np.ndarray, int]]] = [[] for _ in range(split.n_threads)]
+
+    def work(slot: int, start: int, stop: int) -> None:
+        stack, reader = stacks[slot], Pass(rows, True)
+        for first in range(start, stop, leaf_rows):
+            last = min(first + leaf_rows, stop)
+            is_open = stack and stack[-1][1] < leaf_rows
+            triangle, count = stack.pop() if is_open else (np.zeros((width, width), order="F"), 0)
+            reader.triangularize(first, last, shift, triangle.T)
+            count += last - first
+            while stack and stack[-1][1] < 2 * count:
+                earlier, earlier_count = stack.pop()
+                triangle, count = _merge_triangles(earlier, triangle), count + earlier_count
+            stack.append((triangle, count))
+
+    split.run(work)
+    triangles = [triangle for stack in stacks for triangle, _ in stack]
+    total = triangles.pop() if triangles else np.zeros((width, width))
+    while triangles:
+        total = _merge_triangles(triangles.pop(), total)
+    return total
