@@ -1,0 +1,1 @@
+"""The array API and its results."""

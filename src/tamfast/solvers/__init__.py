@@ -1,0 +1,1 @@
+"""Sums or rows in, arrays out."""

@@ -1,0 +1,110 @@
+"""What a pass keeps of one problem's rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .triangles import column_norms, qr_triangle, semidefinite_root
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Z'WZ for Z = [X, y, 1] - shift, as `matrix` itself or as a factor F with F'F = Z'WZ.
+
+    The last entry of `shift` is zero. `count` is the number of rows with weight. A factor need
+    not keep the products of two different targets, which no solver reads.
+    """
+
+    shift: np.ndarray
+    matrix: np.ndarray
+    n_columns: int
+    count: float
+    is_factor: bool = False
+
+    @property
+    def cross(self) -> np.ndarray:
+        return self.matrix.T @ self.matrix if self.is_factor else self.matrix
+
+    @property
+    def factor(self) -> np.ndarray:
+        return self.matrix if self.is_factor else semidefinite_root(self.matrix)
+
+    @property
+    def total_weight(self) -> float:
+        ones = self.matrix[:, -1]
+        return float(ones @ ones if self.is_factor else ones[-1])
+
+    @property
+    def offset(self) -> np.ndarray:
+        """The weighted means of [X, y] less the shift."""
+        ones, total = self.matrix[:, -1], self.total_weight or 1.0
+        return (ones / total) @ self.matrix[:, :-1] if self.is_factor else ones[:-1] / total
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.shift[:-1] + self.offset
+
+    def shifted_to(self, shift: np.ndarray) -> "Sums":
+        """The same rows about another shift."""
+        move = self.shift - shift
+        if not move.any():
+            return self
+        ones = self.matrix[:, -1]
+        if self.is_factor:
+            return replace(self, shift=shift, matrix=self.matrix + np.outer(ones, move))
+        half = np.outer(ones + ones[-1] / 2 * move, move)
+        return replace(self, shift=shift, matrix=self.matrix + (half + half.T))
+
+    def about(self, fit_intercept: bool) -> "Sums":
+        """As a solver reads them: without an intercept the columns must not be shifted."""
+        return self if fit_intercept else self.shifted_to(np.zeros_like(self.shift))
+
+    def centred(self, fit_intercept: bool = True) -> np.ndarray:
+        """The cross-products of [X, y] about their means, or about zero without an intercept."""
+        if self.is_factor:
+            factor = self.centred_factor(fit_intercept)
+            return factor.T @ factor
+        if not fit_intercept:
+            return self.about(False).matrix[:-1, :-1].copy()
+        sums = self.offset * np.sqrt(self.total_weight)
+        return self.matrix[:-1, :-1] - np.outer(sums, sums)
+
+    def centred_factor(self, fit_intercept: bool = True) -> np.ndarray:
+        """An upper trapezoidal F with F'F = `centred`."""
+        factored = replace(self, matrix=self.factor, is_factor=True).about(fit_intercept).matrix
+        if not fit_intercept:
+            return qr_triangle(factored[:, :-1])
+        return qr_triangle(np.roll(factored, 1, axis=1))[1:, 1:]
+
+    def total_squares(self, fit_intercept: bool) -> np.ndarray:
+        """Each target's sum of squares about its mean, or about zero without an intercept."""
+        targets = slice(self.n_columns, -1)
+        offset, total = self.offset[self.n_columns :], self.total_weight
+        if self.is_factor:
+            centred = self.matrix[:, targets] - np.outer(self.matrix[:, -1], offset)
+            squares = column_norms(centred) ** 2
+        else:
+            squares = (self.matrix.diagonal()[targets] - total * offset**2).clip(0)
+        return squares if fit_intercept else squares + total * self.mean[self.n_columns :] ** 2
+
+    def scaled(self, multiple: float) -> "Sums":
+        """With every weight, and the count of rows, multiplied."""
+        size = np.sqrt(multiple) if self.is_factor else multiple
+        return replace(self, matrix=self.matrix * size, count=self.count * multiple)
+
+    def merged(self, other: "Sums", as_factor: bool = False) -> "Sums":
+        """The sums of both sets of rows, about their common mean."""
+        own, added = self.total_weight, other.total_weight
+        if own == 0 or added == 0:
+            return self if added == 0 else other
+        # Stepping from the heavier mean leaves a constant column's shift exact.
+        heavy, light = (self, other) if own >= added else (other, self)
+        share = min(own, added) / (own + added)
+        shift = np.append(heavy.mean + share * (light.mean - heavy.mean), 0)
+        count = self.count + other.count
+        if as_factor or self.is_factor or other.is_factor:
+            parts = [replace(part, matrix=part.factor, is_factor=True) for part in (heavy, light)]
+            stacked = np.vstack([part.shifted_to(shift).matrix for part in parts])
+            return Sums(shift, qr_triangle(stacked), self.n_columns, count, True)
+        matrix = heavy.shifted_to(shift).matrix + light.shifted_to(shift).matrix
+        return Sums(shift, matrix, self.n_columns, count)

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import tamfast as tf
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=tf.simd_levels())
+def simd_level(request):
+    tf.set_simd_level(request.param)
+    yield request.param
+    tf.set_simd_level(tf.simd_levels()[0])
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    tf.set_num_threads(None)
