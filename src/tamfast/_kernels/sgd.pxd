@@ -1,0 +1,60 @@
+from .source cimport Source
+
+
+cdef extern from "sgd.h" nogil:
+    ctypedef struct Iterate "tf_iterate":
+        ptrdiff_t n
+        double* centre
+        double* gain
+        double* coef
+        double* withheld
+        double* sum
+        double* direction
+
+
+cpdef enum Loss:
+    SQUARED, HUBER, EPSILON_INSENSITIVE, SQUARED_EPSILON_INSENSITIVE
+
+
+cdef struct Rule:
+    int loss
+    double epsilon, l1, l2
+    double weight_unit  # Weights are multiplied by this.
+    # After t rows a batch's step is step * (1 + t / horizon) ** -power.
+    double step, horizon, power
+    bint follows_residuals  # Whether the step is divided by the loss's typical curvature.
+    ptrdiff_t batch_size
+    # From this row on, the iterate after t rows counts in the average: t^2 times if `favours_late`.
+    double average_from
+    bint favours_late
+    double intercept_gain
+    bint is_tethered  # Holds the intercept at centre'coef, so that the uncentred model has none.
+
+
+cdef struct Tally:
+    double intercept, intercept_sum  # Of the centred columns.
+    double n_rows, average_weight
+    double l1_total, l2_total  # The penalties times the steps, summed.
+    double residual_size  # Tracks the upper quartile of the absolute residuals.
+    double loss  # Weighted, summed over the rows as each was met.
+
+
+cdef struct Descent:
+    Rule rule
+    Tally tally
+    # A column's values are in a slot. The first `iterate.n` slots are updated at every step, the
+    # others only when a sparse row has an entry for them.
+    Iterate iterate
+    ptrdiff_t n_slots
+    const int* slots  # Each column's, or NULL if it is the column's number.
+    double* batch_direction
+    double* dense_part  # Of a sparse row.
+    double* l2_settled  # `l2_total` and `average_weight` when each lazy slot was last settled.
+    double* weight_settled
+    void* memory
+
+
+cdef int open_descent(Descent* descent, ptrdiff_t n_dense, ptrdiff_t n_slots) except -1 nogil
+cdef void close_descent(Descent* descent) noexcept nogil
+cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
+                 ptrdiff_t count) except -1 nogil
