@@ -1,23 +1,39 @@
-"""The result of a least squares fit."""
+"""The result of a least squares fit, with its uncertainty."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data import passes
+from ..data.arrays import check_weights
 from ..data.design import Design
-from ..data.threads import single_threaded_blas
-from ..solvers.fits import Fits
-from ..solvers.ladder import Answer
+from ..solvers.inference import (
+    bounds,
+    interval_spreads,
+    per_row,
+    root_norms,
+    square,
+    times_weights,
+)
+from ..solvers.inference_noise import Noise, t_quantile, t_test
+from ..solvers.inference_robust import Sandwich, require_fitted_weights
+from .estimates import Estimates
 from .predict import predict_design
 
+if TYPE_CHECKING:
+    from ..report.table import Table
 
-class Solution:
+
+class Solution(Estimates):
     """A fitted penalized least squares problem, or a batch of them. It keeps none of the rows.
 
-    In a batch every attribute has a first axis of problems; with a two-dimensional y, `coef`,
-    `intercept`, `rss` and `r2` have an axis of targets next. Each is computed on first use.
+    In a batch every attribute has a first axis of problems; with a two-dimensional y, those that
+    depend on y have an axis of targets next. Each is computed on first use.
+
+    Inference takes row i to have Gaussian noise of variance ``noise_variance / weight[i]``. With
+    a penalty it describes the posterior under the matching Gaussian prior. What needs the noise
+    is NaN for a problem with no residual degrees of freedom.
 
     Attributes
     ----------
@@ -25,124 +41,186 @@ class Solution:
         X's column names, if it was a frame. A frame given to `predict` is read by these names.
     groups : list or None
         With ``group=``, the label of each problem, in ascending order.
+
+    Examples
+    --------
+    >>> import tamfast as tf
+    >>> fit = tf.solve([[1], [2], [3], [4]], [2, 3, 5, 6])
+    >>> fit.stderr.round(4), fit.predict_interval([[5]], level=0.9).round(2)
+    (array([0.1414]), array([[6.04, 8.96]]))
     """
 
-    def __init__(
-        self,
-        fits: Fits,
-        single_target: bool,
-        feature_names: list[Any] | None = None,
-        groups: list[Any] | None = None,
-        is_stack: bool = False,
-    ) -> None:
-        self._fits, self._single_target, self._is_stack = fits, single_target, is_stack
-        self.feature_names, self.groups = feature_names, groups
-
-    def _per_problem(self, values: np.ndarray) -> Any:
-        """Drops the axis of problems unless this is a batch."""
-        if self._is_stack or self.groups is not None:
-            return values
-        return values[0] if values.ndim > 1 else values[0].item()
-
-    def _per_target(self, values: np.ndarray) -> Any:
-        """Drops the axes of (problems, targets, ...) that the caller's data did not have."""
-        return self._per_problem(values[:, 0] if self._single_target else values)
-
-    @single_threaded_blas()
-    def _from_answers(self, compute: Callable[[Answer], Any]) -> np.ndarray:
-        return np.array([compute(self._fits.answer(p)) for p in range(len(self._fits.thetas))])
-
     @cached_property
-    def coef(self) -> np.ndarray:
-        """The coefficients; the last axis is X's columns."""
-        return self._per_target(self._fits.thetas[..., :-1].copy())
-
-    @cached_property
-    def intercept(self) -> Any:
-        """Zero if none was fitted."""
-        return self._per_target(self._fits.thetas[..., -1].copy())
-
-    @cached_property
-    def method(self) -> Any:
-        """The rung of the accuracy ladder that answered."""
-        return self._per_problem(self._fits.methods())
-
-    @cached_property
-    def rank(self) -> Any:
-        """Of the penalized system, counting the intercept."""
-        return self._per_problem(self._fits.ranks())
-
-    @cached_property
-    def degenerate(self) -> Any:
-        """Whether the system is singular, so that `coef` is the solution of least norm."""
-        full = self._fits.thetas.shape[2] - 1 + self._fits.fit_intercept
-        return self._per_problem(self._fits.ranks() < full)
-
-    @cached_property
-    def condition(self) -> Any:
-        """Of the centred, scaled, penalized design; the system's is its square."""
-        return self._per_problem(self._from_answers(lambda answer: answer.system.condition()))
-
-    @cached_property
-    def _edfs(self) -> np.ndarray:
-        if not np.any(self._fits.penalty):
-            return self._fits.ranks().astype(float)
-        intercept = self._fits.fit_intercept * (self._fits.counts() > 0)
-        return intercept + self._from_answers(lambda answer: float(answer.system.edf()))
+    def _noise(self) -> Noise:
+        return Noise(self._fits.rss, self._fits.counts()[:, None], self._inverses.edfs[:, None])
 
     @property
-    def edf(self) -> Any:
-        """Effective degrees of freedom: the trace of the hat matrix, counting the intercept."""
-        return self._per_problem(self._edfs)
+    def residual_df(self) -> Any:
+        """The rows of positive weight less `edf`."""
+        return self._per_problem(np.nan_to_num(self._noise.df[:, 0]))
+
+    @property
+    def noise_variance(self) -> Any:
+        """``rss / residual_df``, which is unbiased without a penalty."""
+        return self._per_target(self._noise.variance)
+
+    @property
+    def ml_noise_variance(self) -> Any:
+        """The maximum-likelihood estimate: `rss` over the rows of positive weight."""
+        return self._per_target(self._noise.ml_variance)
+
+    @property
+    def residual_sd(self) -> Any:
+        """The square root of `noise_variance`."""
+        return self._per_target(self._noise.sd)
+
+    def _known_log_weights(self) -> np.ndarray:
+        if self._log_weights is None and not np.allclose(
+            self._inverses.total_weights, self._fits.counts(), rtol=1e-12
+        ):
+            raise ValueError("this fit did not record its weights, so its likelihood is unknown")
+        return np.reshape(0.0 if self._log_weights is None else self._log_weights, (-1, 1))
+
+    @property
+    def log_likelihood(self) -> Any:
+        """Gaussian, at `coef` and `ml_noise_variance`."""
+        return self._per_target(self._noise.log_likelihood(self._known_log_weights()))
+
+    @property
+    def aic(self) -> Any:
+        """``2 (edf + 1) - 2 log_likelihood``: the noise variance counts as a parameter."""
+        return self._per_target(self._noise.aic(self._known_log_weights()))
 
     @cached_property
-    def rss(self) -> Any:
-        """The weighted sum of squared residuals."""
-        return self._per_target(self._fits.rss)
+    def covariance(self) -> np.ndarray:
+        """Of `coef`: ``noise_variance (X'WX + nP)^-1``, for X centred if there is an intercept."""
+        roots = self._inverses.posterior.roots[:, None, :-1, :-1]
+        return self._per_target(square(roots * self._noise.sd[..., None, None]))
 
     @cached_property
-    def r2(self) -> Any:
-        """The share of y's variance explained: uncentred with no intercept, 1 for a constant."""
-        total = self._fits.total_squares()
-        return self._per_target(1 - self._fits.rss / np.where(total > 0, total, np.inf))
+    def _stderrs(self) -> np.ndarray:
+        """Laid out as the fit's `thetas`."""
+        norms = root_norms(self._inverses.posterior.coefficient_roots)
+        return norms[:, None] * self._noise.sd[..., None]
 
-    def _open(self, X: Any, y: Any = None, sample_weight: Any = None, group: Any = None) -> Design:
-        """New rows, matched to this fit's columns and problems."""
-        if (group is None) != (self.groups is None):
-            raise ValueError(
-                "this fit has one model per group, so pass each row's label as group="
-                if group is None
-                else "this fit has no groups, so it takes no group="
-            )
-        design = Design(
-            X,
-            y,
-            sample_weight,
-            group,
-            names=self.feature_names,
-            levels=self.groups,
-            allow_empty=True,
-        )
-        n_problems, _, width = self._fits.thetas.shape
-        if design.n_stacked != n_problems * self._is_stack:
-            axes = f"({n_problems}, rows, " if self._is_stack else "(rows, "
-            shape = (*design.shape, design.rows.n_columns)
-            raise ValueError(f"X has the shape {shape} but this fit takes {axes}{width - 1})")
-        design.require_columns(width - 1)
-        return design
+    @cached_property
+    def _tests(self) -> tuple[np.ndarray, ...]:
+        return t_test(self._fits.thetas, self._stderrs, self._noise.df[..., None])
 
-    def predict(self, X: Any, *, group: Any = None) -> np.ndarray:
-        """``X @ coef + intercept``, block by block: one value per row and target, in row order.
+    def _bounds(self, level: float) -> np.ndarray:
+        half_width = t_quantile(level, self._noise.df)[..., None] * self._stderrs
+        return bounds(self._fits.thetas, half_width)
 
-        For a batch, X is three-dimensional or comes with `group`, as in the fit.
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        """The standard errors of `coef`."""
+        return self._per_target(self._stderrs[..., :-1].copy())
+
+    @cached_property
+    def intercept_stderr(self) -> Any:
+        """Zero if no intercept was fitted."""
+        return self._per_target(self._stderrs[..., -1].copy())
+
+    @cached_property
+    def t_values(self) -> np.ndarray:
+        """``coef / stderr``."""
+        return self._per_target(self._tests[0][..., :-1].copy())
+
+    @cached_property
+    def p_values(self) -> np.ndarray:
+        """Two-sided, of each of `coef` being zero."""
+        return self._per_target(self._tests[1][..., :-1].copy())
+
+    def coef_interval(self, level: float = 0.95) -> np.ndarray:
+        """Confidence intervals of `coef`, with lower and upper ends on a new last axis."""
+        return self._per_target(self._bounds(level)[:, :, :-1])
+
+    def _variances(self, design: Design) -> np.ndarray:
+        if design.weights is not None and design.weights.any():
+            check_weights(design.weights)
+        variances = self._inverses.posterior.variances(design.rows, design.shape)
+        if not np.isfinite(variances).all():
+            design.check_values()
+        return variances
+
+    def predict_interval(
+        self,
+        X: Any,
+        level: float = 0.95,
+        sample_weight: Any = None,
+        *,
+        kind: str = "prediction",
+        group: Any = None,
+    ) -> np.ndarray:
+        """Intervals around `predict`, with lower and upper ends on a new last axis.
+
+        Time is O(n d^2), in threads and with no copy of X.
+
+        Parameters
+        ----------
+        sample_weight : array (n,), optional
+            The precisions of the new rows, on the scale of the fit's weights.
+        kind : {"prediction", "confidence"}
+            Whether to cover a new observation, or its mean.
         """
-        out = predict_design(self._open(X, group=group), self._fits.thetas)
-        return out[..., 0] if self._single_target else out
+        design = self._open(X, None, sample_weight, group)
+        multiples = t_quantile(level, self._noise.df) * self._noise.sd
+        spreads = interval_spreads(self._variances(design), kind, design.weights)
+        half_widths = [spreads * per_row(design.rows, each, design.shape) for each in multiples.T]
+        out = bounds(predict_design(design, self._fits.thetas), np.stack(half_widths, axis=-1))
+        return out[..., 0, :] if self._single_target else out
 
-    def __repr__(self) -> str:
-        n_problems, n_targets, width = self._fits.thetas.shape
-        methods = ", ".join(np.unique(self._fits.methods()))
-        return (
-            f"<Solution: {n_problems} problem(s), {width - 1} column(s), "
-            f"{n_targets} target(s), by {methods}>"
+    def leverage(self, X: Any, sample_weight: Any = None, *, group: Any = None) -> np.ndarray:
+        """For the fitted rows, the diagonal of the hat matrix, which sums to `edf`.
+
+        Time is O(n d^2), in threads and with no copy of X.
+        """
+        design = self._open(X, None, sample_weight, group)
+        return times_weights(self._variances(design), design.weights)
+
+    def _residuals(self, design: Design) -> np.ndarray:
+        """(*rows, targets); anything in a row of zero weight."""
+        n_targets = self._fits.thetas.shape[1]
+        if design.y is None or design.rows.n_targets != n_targets:
+            raise ValueError(f"y has {design.rows.n_targets} target(s) but the fit has {n_targets}")
+        out = np.empty((*design.shape, n_targets))
+        passes.predict(design.rows_with(None, None), self._fits.thetas, out)
+        with np.errstate(invalid="ignore"):
+            np.subtract(design.y.reshape(out.shape), out, out=out)
+        if not np.isfinite(out).all():
+            design.check_values()
+        return out
+
+    def robust_stderr(
+        self, X: Any, y: Any, sample_weight: Any = None, *, kind: str = "HC3", group: Any = None
+    ) -> np.ndarray:
+        """Standard errors of `coef` that hold under heteroscedasticity, from the fitted rows.
+
+        Time is O(n d^2) for each target, in threads and with no copy of X.
+
+        Parameters
+        ----------
+        kind : {"HC3", "HC2", "HC1", "HC0"}
+            Squared residuals are divided by (1 - leverage)^2, by 1 - leverage, by
+            ``residual_df / n``, or left as they are (MacKinnon and White, 1985).
+        """
+        design = self._open(X, y, sample_weight, group)
+        require_fitted_weights(design.weights, design.shape, self._inverses.total_weights.sum())
+        residuals, posterior = self._residuals(design), self._inverses.posterior
+        sandwich = Sandwich(
+            posterior,
+            self._noise,
+            lambda weights: design.rows_with(None, weights),
+            design.weights,
+            design.shape,
+            kind,
         )
+        maps = posterior.roots[..., :-1]
+        errors = [sandwich.stderr(each, maps) for each in np.moveaxis(residuals, -1, 0)]
+        return self._per_target(np.stack(errors, axis=1))
+
+    def summary(self, level: float = 0.95) -> "Table":
+        """Each coefficient with its standard error, t and p values and confidence interval."""
+        from .summary import summarize
+
+        return summarize(self, level)

@@ -1,0 +1,140 @@
+"""Each row's quadratic form |C z|^2, where z is the row less a shift and C its problem's root."""
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from . cimport _blas
+from .simd cimport RUN, Block
+from .source cimport (Cursor, Rows, Source, address, advance, allocate, close_cursor, open_cursor,
+                      problem_start, read_block, seek)
+
+cdef enum:
+    BLOCK_ROWS = 256
+    # Rows of the root in one product. A triangular root costs less the smaller this is.
+    SMALLEST_PANEL = 16
+
+# Below this share of its diagonal terms, z'C'Cz has cancelled and is taken from C instead.
+cdef double CANCELLED = 1e-6
+
+
+cdef ptrdiff_t columns_used(const double* root, ptrdiff_t n_rows, ptrdiff_t width) noexcept nogil:
+    cdef ptrdiff_t i, j, used = 1
+    for i in range(n_rows - 1, -1, -1):
+        for j in range(width - 1, used - 1, -1):
+            if root[i * width + j] != 0:
+                used = j + 1
+                break
+    return used
+
+
+cdef void dense_forms(const Block* block, const double* root, ptrdiff_t rank, ptrdiff_t panel,
+                      double* products, double* out) noexcept nogil:
+    cdef ptrdiff_t i, j, count, depth, first = 0, width = block.n_dense, n = block.n_padded
+    memset(out, 0, n * sizeof(double))
+    while first < rank:
+        count = min(panel, rank - first)
+        # The last panel reads every column, so that a NaN in any of them shows.
+        depth = width if first + count == rank else columns_used(root + first * width, count, width)
+        _blas.gemm(False, False, count, n, depth, 1, root + first * width, width, block.dense,
+                   block.ld, 0, products, n)
+        for j in range(count):
+            for i in range(n):
+                out[i] += products[j * n + i] * products[j * n + i]
+        first += count
+
+
+cdef ptrdiff_t gather_row(const Block* block, ptrdiff_t i, ptrdiff_t* columns,
+                          double* values) noexcept nogil:
+    """Lists a row's stored values, and returns how many there are."""
+    cdef ptrdiff_t at, j, count = 0
+    if block.entry_bounds != NULL:
+        for at in range(block.entry_bounds[i], block.entry_bounds[i + 1]):
+            columns[count], values[count] = block.entry_column[at], block.entry_value[at]
+            count += 1
+    for at in range(block.n_runs):
+        at = at * block.ld + i
+        for j in range(RUN):
+            columns[count], values[count] = block.run_column[at] + j, block.run_value[at * RUN + j]
+            count += 1
+    for j in range(block.n_dense):
+        columns[count], values[count] = block.n_sparse + j, block.dense[j * block.ld + i]
+        count += 1
+    return count
+
+
+cdef inline double sparse_dot(const double* dense, const ptrdiff_t* columns, const double* values,
+                              ptrdiff_t count) noexcept nogil:
+    cdef ptrdiff_t k
+    cdef double even = 0, odd = dense[columns[count - 1]] * values[count - 1] if count & 1 else 0
+    for k in range(0, count - 1, 2):
+        even += dense[columns[k]] * values[k]
+        odd += dense[columns[k + 1]] * values[k + 1]
+    return even + odd
+
+
+cdef void sparse_forms(const Block* block, const double* root, const double* square,
+                       ptrdiff_t rank, ptrdiff_t* columns, double* values,
+                       double* out) noexcept nogil:
+    """By way of `square` = C'C, so that a row costs its non-zeros squared whatever the width."""
+    cdef ptrdiff_t i, k, count, width = block.n_sparse + block.n_dense
+    cdef double diagonal, mixed, product
+    cdef const double* line
+    for i in range(block.n_rows):
+        count = gather_row(block, i, columns, values)
+        diagonal = mixed = 0
+        for k in range(count):
+            line = square + columns[k] * width
+            diagonal += values[k] * line[columns[k]] * values[k]
+            mixed += values[k] * sparse_dot(line, columns, values, k)
+        out[i] = diagonal + 2 * mixed
+        if not out[i] > CANCELLED * diagonal:
+            out[i] = 0
+            for k in range(rank):
+                product = sparse_dot(root + k * width, columns, values, count)
+                out[i] += product * product
+
+
+def quadratic_forms(Rows rows, ptrdiff_t start, ptrdiff_t stop, shifts, roots, squares, out):
+    """Writes the forms of these positions to `out`, one value per row.
+
+    `roots` is (problems, rank, width). `squares` holds each C'C if `rows` has sparse columns.
+    """
+    cdef const Source* source = &rows.source
+    cdef const double* shift = <double*>address(shifts)
+    cdef const double* root = <double*>address(roots)
+    cdef const double* square = <double*>address(squares)
+    cdef double* result = <double*>address(out)
+    cdef ptrdiff_t i, p, first, rank = roots.shape[1], width = source.width
+    cdef ptrdiff_t panel = max(SMALLEST_PANEL, width // 64 * 8)
+    cdef ptrdiff_t most_values = width + RUN * source.n_runs
+    cdef Cursor cursor
+    cdef double* work = <double*>allocate(sizeof(double) * max(panel * BLOCK_ROWS, 2 * most_values))
+    with nogil:
+        try:
+            open_cursor(&cursor, source, BLOCK_ROWS)
+            seek(&cursor, start, stop)
+            while advance(&cursor):
+                p, first = cursor.span.problem, cursor.position - cursor.span.count
+                read_block(&cursor, shift + p * width)
+                if source.n_sparse:
+                    sparse_forms(&cursor.block, root + p * rank * width, square + p * width * width,
+                                 rank, <ptrdiff_t*>(work + most_values), work, cursor.work)
+                else:
+                    dense_forms(&cursor.block, root + p * rank * width, rank, panel, work,
+                                cursor.work)
+                for i in range(cursor.span.count):
+                    result[cursor.span.index[i] if cursor.span.index != NULL
+                           else first + i] = cursor.work[i]
+        finally:
+            close_cursor(&cursor)
+            free(work)
+
+
+def spread_over_rows(Rows rows, const double[:] values, out):
+    """Writes each problem's value to its rows of `out`."""
+    cdef const Source* source = &rows.source
+    cdef double* result = <double*>address(out)
+    cdef ptrdiff_t problem, at
+    with nogil:
+        for problem in range(source.n_problems):
+            for at in range(problem_start(source, problem), problem_start(source, problem + 1)):
+                result[source.order[at] if source.order != NULL else at] = values[problem]

@@ -1,0 +1,68 @@
+"""The Gaussian noise of fitted problems, and the t distribution that follows from estimating it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}")
+
+
+def t_quantile(level: float, df: np.ndarray) -> np.ndarray:
+    """How many standard errors each side of an estimate cover `level`."""
+    from scipy.special import stdtrit
+
+    require_level(level)
+    distinct, inverse = np.unique(df, return_inverse=True)
+    return -stdtrit(distinct, (1 - level) / 2)[inverse].reshape(df.shape)
+
+
+def t_test(estimate: np.ndarray, stderr: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The t values against zero, and their two-sided p values."""
+    from scipy.special import stdtr
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t_values = estimate / stderr
+    return t_values, 2 * stdtr(df, -np.abs(t_values))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Row i has the variance ``variance / weight[i]``. The arrays broadcast against each other.
+
+    `count` is the number of rows with weight.
+    """
+
+    rss: np.ndarray
+    count: np.ndarray
+    edf: np.ndarray
+
+    @cached_property
+    def df(self) -> np.ndarray:
+        """The residual degrees of freedom; NaN where the fit leaves none."""
+        left = self.count - self.edf
+        return np.where(left > 1e-9 * self.count, left, np.nan)
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        return self.rss / self.df
+
+    @cached_property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(self.variance)
+
+    @cached_property
+    def ml_variance(self) -> np.ndarray:
+        return self.rss / np.where(self.count > 0, self.count, np.nan)
+
+    def log_likelihood(self, log_weights: np.ndarray | float) -> np.ndarray:
+        """At `ml_variance`. `log_weights` is the sum of the logarithms of the positive weights."""
+        with np.errstate(divide="ignore"):
+            return (log_weights - self.count * (np.log(2 * np.pi * self.ml_variance) + 1)) / 2
+
+    def aic(self, log_weights: np.ndarray | float) -> np.ndarray:
+        """The variance counts as one parameter."""
+        return 2 * (self.edf + 1 - self.log_likelihood(log_weights))
