@@ -9,11 +9,13 @@ from ..data import passes
 from ..data.arrays import check_weights
 from ..data.design import Design
 from ..solvers.inference import (
+    Diagnostics,
     bounds,
     interval_spreads,
     per_row,
     root_norms,
     square,
+    studentize,
     times_weights,
 )
 from ..solvers.inference_noise import Noise, t_quantile, t_test
@@ -218,6 +220,22 @@ class Solution(Estimates):
         maps = posterior.roots[..., :-1]
         errors = [sandwich.stderr(each, maps) for each in np.moveaxis(residuals, -1, 0)]
         return self._per_target(np.stack(errors, axis=1))
+
+    def diagnostics(
+        self, X: Any, y: Any, sample_weight: Any = None, *, group: Any = None
+    ) -> Diagnostics:
+        """Each fitted row's fitted value, residual, studentized residual and leverage."""
+        design = self._open(X, y, sample_weight, group)
+        residuals, leverage = self._residuals(design), self.leverage(X, sample_weight, group=group)
+        sds = [per_row(design.rows, each, design.shape) for each in self._noise.sd.T]
+        shape = (*design.shape, *self._noise.sd.shape[1:] * (not self._single_target))
+        studentized = [
+            studentize(each, sd, leverage, design.weights)
+            for each, sd in zip(np.moveaxis(residuals, -1, 0), sds, strict=True)
+        ]
+        residuals = residuals.reshape(shape)
+        fitted = np.asarray(design.y).reshape(shape) - residuals
+        return Diagnostics(fitted, residuals, np.stack(studentized, -1).reshape(shape), leverage)
 
     def summary(self, level: float = 0.95) -> "Table":
         """Each coefficient with its standard error, t and p values and confidence interval."""

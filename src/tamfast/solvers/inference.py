@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,21 @@ from ..data import passes
 from ..data.threads import Split, single_threaded_blas
 from .triangles import column_norms
 
-INTERVAL_KINDS = ("prediction", "confidence")
+# Below this, 1 - leverage is rounding error: the fit must pass through the row.
+LEAST_SLACK = 1e-10
+
+
+class Diagnostics(NamedTuple):
+    """One value per row, in row order; all but `leverage` have y's shape.
+
+    `studentized` is the residual over its own standard deviation. It is NaN in a row of zero
+    weight or of leverage 1.
+    """
+
+    fitted: np.ndarray
+    residuals: np.ndarray
+    studentized: np.ndarray
+    leverage: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -87,7 +102,7 @@ def per_row(rows: Rows, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarra
 
 def interval_spreads(variances: np.ndarray, kind: str, weights: np.ndarray | None) -> np.ndarray:
     """Turns the `variances` of fitted values into standard deviations at unit noise, in place."""
-    if kind not in INTERVAL_KINDS:
+    if kind not in ("prediction", "confidence"):
         raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
     if kind == "prediction":
         with np.errstate(divide="ignore"):
@@ -108,3 +123,12 @@ def times_weights(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     if weights is None:
         return values
     return np.multiply(values, weights, out=np.zeros_like(values), where=weights > 0)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def studentize(
+    residuals: np.ndarray, sd: np.ndarray | float, leverage: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    precisions = 1.0 if weights is None else np.where(weights > 0, weights, np.nan)
+    slack = np.where(1 - leverage > LEAST_SLACK, 1 - leverage, np.nan)
+    return residuals / sd * np.sqrt(precisions / slack)

@@ -8,7 +8,7 @@ from .._kernels.source import Rows
 from ..data import passes
 from ..data.arrays import check_weights
 from ..data.threads import single_threaded_blas
-from .inference import Posterior, root_norms, times_weights
+from .inference import LEAST_SLACK, Posterior, root_norms, times_weights
 from .inference_noise import Noise
 
 _KINDS = ("HC0", "HC1", "HC2", "HC3")
@@ -40,10 +40,9 @@ class Sandwich:
         self._multiples = np.sqrt((noise.count if kind == "HC1" else noise.df) / noise.df).ravel()
         self._corrections: np.ndarray | float = 1.0
         if kind in ("HC2", "HC3"):
-            free = 1 - times_weights(self._posterior.variances(rows, shape), weights)
-            # A row that the fit must pass through has a residual of rounding error only.
-            free[~(free > 1e-10)] = np.inf
-            self._corrections = free if kind == "HC3" else np.sqrt(free)
+            slack = 1 - times_weights(self._posterior.variances(rows, shape), weights)
+            slack[~(slack > LEAST_SLACK)] = np.inf
+            self._corrections = slack if kind == "HC3" else np.sqrt(slack)
 
     @single_threaded_blas()
     @np.errstate(all="ignore")
