@@ -5,9 +5,9 @@ import itertools
 import operator
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, contextmanager
 from typing import Any
 
 # Costs are rough single-thread times in nanoseconds, worked out from shapes and never measured,
@@ -34,6 +34,8 @@ def set_num_threads(n_threads: int | None) -> None:
 
 def get_num_threads() -> int:
     """The most threads that a call uses."""
+    if getattr(_inside_task, "is_guest", False):
+        return 1
     if _chosen_threads is not None:
         return _chosen_threads
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -86,6 +88,17 @@ def single_threaded_blas() -> _SingleThreadedBlas:
     Unlike ``threadpoolctl.threadpool_limits`` it may be entered from several threads at once.
     """
     return _guard
+
+
+@contextmanager
+def own_thread_only() -> Iterator[None]:
+    """Keeps this thread's calls on it, for a task in another scheduler's pool."""
+    before, _inside_task.is_guest = getattr(_inside_task, "is_guest", False), True
+    try:
+        with _guard:
+            yield
+    finally:
+        _inside_task.is_guest = before
 
 
 @functools.cache

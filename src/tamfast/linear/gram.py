@@ -1,16 +1,20 @@
 """The mergeable summary of a set of rows."""
 
 import numbers
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..data import passes
+from ..data.chunks import naming
 from ..data.design import Design
+from ..data.progress import progress_bar
 from ..solvers.fits import fit_sums
 from ..solvers.ladder import lasting_sums, merge_lasting
+from ..solvers.running import RunningSums, sum_rows
 from ..solvers.sums import Sums
+from .products import solve_products
 from .solution import Solution
 from .solve import open_problem
 
@@ -27,6 +31,49 @@ class Gram:
 
     def __init__(self, sums: Sums, single_target: bool, feature_names: list[Any] | None) -> None:
         self._sums, self._single_target, self.feature_names = sums, single_target, feature_names
+
+    @classmethod
+    def from_chunks(cls, chunks: Iterable[tuple[Any, ...]], *, progress: bool = False) -> "Gram":
+        """The Gram of all the rows of `chunks`, read once, in O(d^2) memory.
+
+        Parameters
+        ----------
+        chunks : iterable of (X, y) or (X, y, sample_weight)
+            Each as in `tf.gram`, but it may be empty or have no weight. Frames are matched by
+            column name. No chunk is kept, so a reader may reuse its buffers.
+        progress : bool
+            Whether to show the rows done.
+
+        Examples
+        --------
+        >>> import tamfast as tf
+        >>> chunks = [([[1], [2]], [2, 3]), ([[3]], [5])]
+        >>> tf.Gram.from_chunks(chunks).solve().coef.round(6)
+        array([1.5])
+        """
+        running, names = None, None
+        with progress_bar(progress, "gram", None, "rows") as advance:
+            for index, chunk in enumerate(chunks):
+                with naming(f"chunk {index}"):
+                    design = open_chunk(chunk, names)
+                    if design.shape[0] == 0:
+                        continue
+                    shape = design.rows.n_columns, design.rows.n_targets
+                    if running is None:
+                        running = RunningSums(design.rows.n_columns, design.rows.width)
+                        first_shape, single_target = shape, design.single_target
+                    if shape != first_shape:
+                        raise ValueError(
+                            f"it has {shape} columns and targets, but earlier chunks {first_shape}"
+                        )
+                    names = names or design.names
+                    running.add(design)
+                advance(design.shape[0])
+        if running is None or running.total().count == 0:
+            raise ValueError("the chunks hold no rows with weight")
+        return cls(running.total(), single_target, names)
+
+    solve_products = staticmethod(solve_products)
 
     @property
     def n_columns(self) -> int:
@@ -72,8 +119,7 @@ class Gram:
         names, others = self.feature_names, other.feature_names
         if names is None or others is None or names == others:
             return sums
-        if set(names) != set(others):
-            raise ValueError(f"cannot add Grams of different columns: {names} and {others}")
+        _require_same_columns(names, others)
         position = {name: j for j, name in enumerate(others)}
         order = [*(position[name] for name in names), *range(own.n_columns, len(own.shift))]
         matrix = sums.matrix[:, order] if sums.is_factor else sums.matrix[np.ix_(order, order)]
@@ -109,14 +155,26 @@ class Gram:
         )
 
 
+def _require_same_columns(names: list[Any], others: list[Any]) -> None:
+    if set(names) != set(others):
+        raise ValueError(f"cannot add Grams of different columns: {names} and {others}")
+
+
+def open_chunk(chunk: Any, names: list[Any] | None = None) -> Design:
+    """One piece of a larger problem, with a frame's columns in the order of `names`."""
+    if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3) or chunk[1] is None:
+        raise TypeError("a chunk must be a tuple (X, y) or (X, y, sample_weight)")
+    design = Design(*chunk, allow_empty=True)
+    design.require_one_problem("gram")
+    if names is None or design.names in (None, names):
+        return design
+    _require_same_columns(names, design.names or [])
+    return Design(*chunk, names=names, allow_empty=True)
+
+
 def gram_of(design: Design) -> Gram:
     """The Gram of one problem, which may have no rows with weight."""
-    rows = design.rows
-    shifts = passes.estimate_shifts(rows)
-    crosses, counts = passes.cross_products(rows, shifts)
-    if not np.isfinite(crosses[0].diagonal()).all():
-        design.check_values()
-    sums = lasting_sums(rows, Sums(shifts[0], crosses[0], rows.n_columns, float(counts[0])))
+    sums = lasting_sums(design.rows, sum_rows(design))
     return Gram(sums, design.single_target, design.names)
 
 

@@ -9,6 +9,7 @@ from ..data.design import Design
 from ..data.threads import single_threaded_blas
 from .factorization import Factorization
 from .first_rung import COUNT, RSS, STATUS, Attempt, attempt_rows, attempt_sums
+from .iterative import UNKNOWN_RANK, solve_if_cheaper, solve_iteratively
 from .ladder import Answer, climb, is_sound, solve_factor
 from .penalty import Packed, Penalty, pack_penalty
 from .sums import Sums
@@ -53,10 +54,13 @@ class Fits:
         return methods
 
     def ranks(self) -> np.ndarray:
-        """Counting the intercept."""
+        """Counting the intercept; -1 for a singular system that was solved by iteration."""
         ranks = np.full(len(self.thetas), self.thetas.shape[2] - 1 + self.fit_intercept)
         for problem, answer in self._answers.items():
-            ranks[problem] = answer.system.rank + (self.fit_intercept and answer.count > 0)
+            rank = answer.system.rank
+            ranks[problem] = rank + (
+                self.fit_intercept and answer.count > 0 and rank != UNKNOWN_RANK
+            )
         return ranks
 
     def counts(self) -> np.ndarray:
@@ -95,8 +99,14 @@ class Fits:
 def fit_design(design: Design, penalty: Any, fit_intercept: bool) -> Fits:
     rows = design.rows
     packed = pack_penalty(penalty, rows.n_columns, rows.n_problems)
+    if design.is_sparse and (answers := solve_if_cheaper(design, packed, fit_intercept)):
+        return Fits(None, answers, packed, fit_intercept)
     if is_wide(rows, packed):
-        answers = {p: solve_wide(design, p, packed, fit_intercept) for p in range(rows.n_problems)}
+        answers = {
+            p: solve_wide(design, p, packed, fit_intercept)
+            or solve_iteratively(design, p, packed, fit_intercept)
+            for p in range(rows.n_problems)
+        }
         return Fits(None, answers, packed, fit_intercept)
     attempt = attempt_rows(rows, packed, fit_intercept)
     climbed = {}

@@ -21,6 +21,8 @@ from .triangles import column_norms
 
 # Up to here a d x d system is cheap whatever the rows, and it also gives the covariance.
 _FEW_COLUMNS = 128
+# The most values that a sparse design is spread out to, for a QR.
+_FEW_VALUES = 2**21
 
 
 def is_wide(rows: Rows, packed: Packed) -> bool:
@@ -67,7 +69,8 @@ def _arrays_of(design: Design, problem: int) -> tuple[Any, np.ndarray, np.ndarra
 
 @single_threaded_blas()
 @np.errstate(all="ignore")
-def solve_wide(design: Design, problem: int, packed: Packed, fit_intercept: bool) -> Answer:
+def solve_wide(design: Design, problem: int, packed: Packed, fit_intercept: bool) -> Answer | None:
+    """None for a large sparse design that Cholesky cannot solve."""
     if design.weights is not None and problem == 0:
         design.check_values()
     X, y, weights = _arrays_of(design, problem)
@@ -77,6 +80,8 @@ def solve_wide(design: Design, problem: int, packed: Packed, fit_intercept: bool
         if answer is not None:
             return answer
     design.check_values()
+    if design.is_sparse and len(y) > 1 and len(y) * X.shape[1] > _FEW_VALUES:
+        return None
     return _by_qr(design.rows, problem, penalty, len(y), fit_intercept)
 
 

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from oracles import least_squares
+
+import tamfast as tf
+from tamfast.solvers import iterative, wide
+
+
+@pytest.fixture
+def no_room_for_a_gram(monkeypatch):
+    monkeypatch.setattr(iterative, "_SMALL_ORDER", 0)
+    monkeypatch.setattr(iterative, "spare_bytes", lambda needed: -1)
+
+
+def scattered(rng, n_rows, n_columns, per_row=5):
+    columns = rng.integers(n_columns, size=n_rows * per_row)
+    rows = np.arange(n_rows).repeat(per_row)
+    X = scipy.sparse.csr_array((rng.normal(size=len(rows)), (rows, columns)), (n_rows, n_columns))
+    return X, X @ rng.normal(size=n_columns) + 5 + rng.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("penalty", [0.0, 1e-14, 0.01, np.arange(60) % 2])
+@pytest.mark.parametrize("kind", ["plain", "wide", "dummies", "integers"])
+def test_matches_the_svd(rng, no_room_for_a_gram, kind, penalty, fit_intercept):
+    X, y = scattered(rng, 30 if kind == "wide" else 400, 60)
+    X, y = X.toarray(), np.column_stack([y, -3 * y**2, np.full(len(y), 4)])
+    X[:, 7] = 0
+    if kind == "dummies":
+        X[:, 10:20:2] = np.eye(5)[rng.choice(5, 400, p=[0.6, 0.2, 0.1, 0.05, 0.05])]
+        X[:, 0] = 3 * X[:, 2]
+    elif kind == "integers":
+        X = (3 * X).astype(np.int8)
+    weights = rng.choice([0, 1, 2.5], len(X))
+    options = {"sample_weight": weights, "fit_intercept": fit_intercept}
+    fit = tf.solve(scipy.sparse.csr_array(X), y, penalty, **options)
+    limit = 0.0 if np.max(penalty) < 1e-12 else penalty
+    coef, intercept = least_squares(X, y, limit, weights, fit_intercept)
+    assert fit.method == "iterative"
+    assert_allclose(fit.coef, coef, atol=1e-6 * np.abs(coef).max())
+    assert_allclose(fit.intercept, intercept, rtol=1e-6, atol=1e-6)
+    assert_allclose(fit.rss, weights @ (y - fit.predict(X)) ** 2, atol=1e-7)
+    assert fit.degenerate == (not np.all(penalty) and (np.ndim(penalty) == 0 or fit.rank < 0))
+
+
+def test_timestamps_units_and_groups(rng, no_room_for_a_gram):
+    X, y = scattered(rng, 600, 20)
+    X = X.toarray() * np.logspace(-8, 8, 20)
+    X[:, 3], group = 1.7e12 + np.arange(600), np.arange(600) % 2
+    fit, expected = (tf.solve(given, y, group=group) for given in (scipy.sparse.csc_array(X), X))
+    assert list(fit.method) == ["iterative"] * 2
+    assert list(fit.rank) == [21, 21]
+    assert_allclose(fit.coef, expected.coef, rtol=1e-6)
+    assert_allclose(fit.r2, expected.r2)
+
+
+@pytest.mark.parametrize("shape", [(60_000, 20_000), (3000, 200_000)])
+def test_large_designs_reach_the_gradient(rng, shape):
+    X, y = scattered(rng, *shape)
+    tf.set_num_threads(3)
+    fit = tf.solve(X, y, 1 / len(y))
+    gradient = X.T @ (y - fit.predict(X)) - fit.coef
+    assert fit.method == "iterative"
+    assert np.linalg.norm(gradient) <= 1e-10 * np.linalg.norm(X.T @ (y - y.mean()))
+    with pytest.raises(ValueError, match="found by iteration"):
+        _ = fit.edf
+
+
+def test_wide_repeated_rows_are_not_made_dense(rng, monkeypatch):
+    monkeypatch.setattr(wide, "_FEW_VALUES", 0)
+    X, y = scattered(rng, 40, 300)
+    X = X[np.arange(40) % 35]
+    fit = tf.solve(X, y)
+    assert (fit.method, fit.rank, fit.degenerate) == ("iterative", -1, True)
+    assert_allclose(fit.coef, least_squares(X.toarray(), y)[0], atol=1e-8)
+
+
+def test_fails_clearly(rng, no_room_for_a_gram, monkeypatch):
+    X, y = scattered(rng, 400, 60)
+    monkeypatch.setattr(iterative, "_MOST_PRODUCTS", 3)
+    with pytest.raises(np.linalg.LinAlgError, match="larger penalty"):
+        tf.solve(X, y)
+    X.data[0] = np.inf
+    with pytest.raises(ValueError, match=r"infinite value .* row 0"):
+        tf.solve(X, y)
