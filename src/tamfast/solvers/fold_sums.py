@@ -25,7 +25,8 @@ class _CellSums:
         self.shifts = passes.estimate_shifts(self.rows)
         self.crosses, self.counts = passes.cross_products(self.rows, self.shifts)
         self.weights = self.crosses[:, -1, -1].copy()
-        if not (np.isfinite(self.crosses.diagonal(0, 1, 2)).all() and self.counts.any()):
+        self.squares = self.crosses.diagonal(0, 1, 2).copy()
+        if not (np.isfinite(self.squares).all() and self.counts.any()):
             design.check_values()
             raise ValueError(
                 "the data are too large to sum in float64; rescale X, y or the weights"
@@ -79,7 +80,8 @@ class Fold:
         vectors[..., -1] = sums.shift[d:-1] - coef @ sums.shift[:d] - intercept
         vectors = vectors.reshape(-1, len(sums.shift))
         rss = np.einsum("ij,ij->i", vectors @ sums.matrix, vectors)
-        cancelled = rss < _CANCELLED * (vectors**2 @ sums.matrix.diagonal())
+        squares = np.maximum(sums.matrix.diagonal(), self._test @ self._cells.squares)
+        cancelled = rss < _CANCELLED * (vectors**2 @ squares)
         if cancelled.any():
             rss[cancelled] = sum(
                 self._test[cell] * self._rss_of_rows(cell, vectors[cancelled], sums.shift)
