@@ -31,7 +31,9 @@ class Descent:
         self._design, self._objective, self._plan = design, objective, plan
         self._weights = design.weights
         own = column_moments(design)
-        self._counted = None if own.count == design.shape[0] else np.flatnonzero(design.weights)
+        self._counted = None
+        if self._weights is not None and own.count < len(self._weights):
+            self._counted = np.flatnonzero(self._weights)
         self._order = np.arange(own.count, dtype=np.intp)
         self._batch_size = min(plan.batch_size, own.count)
         moments = own if start is None or start.moments is None else start.moments.merged(own)

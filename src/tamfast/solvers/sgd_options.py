@@ -91,7 +91,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         if not isinstance(self.schedule, Schedule):
-            raise TypeError(f"schedule must be a tamfast.Schedule, not {self.schedule!r}")
+            raise TypeError(f"schedule must be a Schedule, not {self.schedule!r}")
         require_count("batch_size", self.batch_size)
         require_number("average", operator.index(self.average))
         if not 0 <= operator.index(self.seed) < 2**64:
