@@ -163,6 +163,19 @@ def test_weights(rng):
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_heavy_rows_keep_their_say(form, rng):
+    Z = rng.normal(size=(5000, 4))
+    X, y = np.exp(1.5 * Z), Z.sum(axis=1)
+    assert excess(tf.sgd(form(X), y), X, y) < 0.005
+    weights, y = np.exp(3 * Z[:, 0]), y + Z[:, 0] ** 2
+    fit, best = (
+        tf.sgd(form(Z), y, 0.5, sample_weight=weights),
+        tf.solve(Z, y, 0.5, sample_weight=weights),
+    )
+    assert_allclose(fit.coef, best.coef, atol=0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_rows_of_zero_weight_affect_nothing(form, rng):
     X, y = problem(rng, 300)
     kept = rng.random(300) < 0.5

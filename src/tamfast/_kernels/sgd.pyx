@@ -22,7 +22,7 @@ cdef extern from "sgd.h" nogil:
         void (*add)(const Iterate*, double, double*) noexcept nogil
         void (*update)(const Iterate*, double, const double*, double, double,
                        double) noexcept nogil
-        void (*add_squares)(const Block*, double*) noexcept nogil
+        void (*add_powers)(const Block*, double*, double*) noexcept nogil
 
     const Loops* tf_sgd_at(int level)
 
@@ -83,9 +83,13 @@ cdef void close_descent(Descent* descent) noexcept nogil:
     free(descent.memory)
 
 
-cdef int open_reader(Reader* reader, const Source* source) except -1 nogil:
+cdef int open_reader(Reader* reader, const Source* source, const ptrdiff_t* order,
+                     ptrdiff_t count) except -1 nogil:
+    """`close_reader` must follow, also after an error."""
     cdef const Column* first = source.design.columns
     cdef ptrdiff_t stride = source.design.column_stride, d = source.design.n_columns
+    memset(reader, 0, sizeof(Reader))
+    reader.order, reader.count = order, count
     open_cursor(&reader.cursor, source, block_rows(source))
     reader.loops = tf_sgd_at(reader.cursor.simd.level)
     reader.in_place = d > 0 and (first.kind == FLOAT64 and (stride == 8 or d == 1)
@@ -96,6 +100,11 @@ cdef int open_reader(Reader* reader, const Source* source) except -1 nogil:
     if not reader.in_place:
         reader.by_row = <double*>allocate(sizeof(double) * reader.row_ld * reader.cursor.block.ld)
     return 0
+
+
+cdef void close_reader(Reader* reader) noexcept nogil:
+    free(reader.by_row)
+    close_cursor(&reader.cursor)
 
 
 cdef int read_from(Reader* reader, ptrdiff_t first) except -1 nogil:
@@ -327,10 +336,8 @@ cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
     cdef Reader reader
     cdef Slope* slopes = NULL
     cdef ptrdiff_t first = 0, size = descent.rule.batch_size
-    memset(&reader, 0, sizeof(Reader))
-    reader.order, reader.count = order, count
     try:
-        open_reader(&reader, source)
+        open_reader(&reader, source, order, count)
         slopes = <Slope*>allocate(min(size, count) * sizeof(Slope))
         while first < count:
             if descent.rule.is_tethered:
@@ -342,24 +349,22 @@ cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
             first += size
     finally:
         free(slopes)
-        free(reader.by_row)
-        close_cursor(&reader.cursor)
+        close_reader(&reader)
     return 0
 
 
 cdef class Walker:
     """A descent that Python can hold. `slots` is None, or an int32 array of each column's."""
     cdef Descent descent
-    cdef Rows rows
     cdef object slots
 
-    def __init__(self, Rows rows, ptrdiff_t n_dense, ptrdiff_t n_slots, slots, rule, tally):
+    def __init__(self, ptrdiff_t n_dense, ptrdiff_t n_slots, slots, tally):
         cdef Descent* descent = &self.descent
         cdef ptrdiff_t j
-        self.rows, self.slots = rows, slots
+        self.slots = slots
         open_descent(descent, n_dense, n_slots)
         descent.slots = <const int*>address(slots)
-        descent.rule, descent.tally = rule, tally
+        descent.tally = tally
         for j in range(n_dense, n_slots):
             descent.l2_settled[j] = descent.tally.l2_total
             descent.weight_settled[j] = descent.tally.average_weight
@@ -387,14 +392,31 @@ cdef class Walker:
             memcpy(own if inwards else table + k * n, table + k * n if inwards else own,
                    n * sizeof(double))
 
-    def run(self, order, double step):
-        """Descends over these rows with this initial step. Returns the sum of their losses."""
-        cdef const ptrdiff_t* rows = <const ptrdiff_t*>address(order)
+    def run(self, Rows rows, order, rule):
+        """Descends over the rows in `order`. Returns the sum of their losses."""
+        cdef const ptrdiff_t* index = <const ptrdiff_t*>address(order)
         cdef ptrdiff_t count = len(order)
-        self.descent.rule.step, self.descent.tally.loss = step, 0
+        self.descent.rule = rule
+        self.descent.tally.loss = 0
         with nogil:
-            descend(&self.descent, &self.rows.source, rows, count)
+            descend(&self.descent, &rows.source, index, count)
         return self.descent.tally.loss
+
+    def squared_norms(self, Rows rows, order, out):
+        """Of the centred rows in `order`, in the metric of the gains."""
+        cdef Descent* descent = &self.descent
+        cdef double* norms = <double*>address(out)
+        cdef const ptrdiff_t* index = <const ptrdiff_t*>address(order)
+        cdef ptrdiff_t k, count = len(order)
+        cdef Reader reader
+        with nogil:
+            try:
+                open_reader(&reader, &rows.source, index, count)
+                for k in range(count):
+                    norms[k] = measure(descent, &reader, reach(&reader, k),
+                                       descent.batch_direction).squared_norm
+            finally:
+                close_reader(&reader)
 
 
 cdef inline uint64_t draw(uint64_t* state) noexcept nogil:
@@ -428,9 +450,9 @@ def shuffle(order, uint64_t seed, uint64_t n_rows_seen):
 
 
 def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
-    """Adds the weighted sums of Z and of its squares to rows 0 and 1 of `out`, (4, width).
+    """Adds each column's sums of w z, w z^2 and (w z^2)^2 to the rows of `out`, (5, width).
 
-    For a sparse column those cover the stored entries, whose weight and count go to rows 2 and 3.
+    For a sparse column those cover the stored entries, whose weight and count go to the last two.
     """
     cdef Cursor cursor
     cdef Block* block = &cursor.block
@@ -455,14 +477,16 @@ def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
                         z = block.entry_value[e] - offset[j]
                         sums[j] += weight * z
                         sums[width + j] += weight * z * z
-                        sums[2 * width + j] += weight
-                        sums[3 * width + j] += 1
+                        sums[2 * width + j] += (weight * z * z) * (weight * z * z)
+                        sums[3 * width + j] += weight
+                        sums[4 * width + j] += 1
                 dense = block[0]
                 dense.entry_bounds, dense.n_sparse = NULL, 0
                 if cursor.weights != NULL:
                     cursor.simd.weigh(&dense, cursor.weights, cursor.work)
                 cursor.simd.correlate(&dense, dense.dense + (dense.n_dense - 1) * dense.ld,
                                       sums + block.n_sparse)
-                loops.add_squares(&dense, sums + width + block.n_sparse)
+                loops.add_powers(&dense, sums + width + block.n_sparse,
+                                 sums + 2 * width + block.n_sparse)
         finally:
             close_cursor(&cursor)

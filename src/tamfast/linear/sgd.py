@@ -25,7 +25,7 @@ class SGDFit(DescentFit):
 
     @property
     def n_rows_seen(self) -> int:
-        """The rows with weight met so far, over all epochs and resumed calls."""
+        """Visits to rows so far, over all epochs and resumed calls."""
         return int(self.state.tally["n_rows"])
 
 
@@ -54,7 +54,7 @@ def sgd(
 
     The mean is weighted, and the intercept is not penalized. Columns may be in any units. A step
     never overshoots the rows that it comes from, so no schedule diverges. X is read in place:
-    once for its moments, then once an epoch, at a cost per stored value.
+    once or twice to choose the steps, then once an epoch, at a cost per stored value.
 
     Parameters
     ----------
@@ -71,7 +71,8 @@ def sgd(
     fit_intercept : bool
     epochs, batch_size : int
     schedule : Schedule, optional
-        By default the step is chosen from the data and falls as one over the root of time.
+        By default the step is chosen from the data and falls as one over the root of time, and
+        a shuffled epoch shares a row of great weight or leverage among several visits.
     average : bool or int
         True returns an average of the iterates that favours the late ones, and False the last
         iterate. A number returns their plain mean from that row on.

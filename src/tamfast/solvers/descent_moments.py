@@ -13,10 +13,15 @@ from ..data.threads import Split
 
 @dataclass(frozen=True)
 class Moments:
-    """The weighted `mean` and `variance` of [X, y], over `count` rows of total `weight`."""
+    """The weighted `mean` and `variance` of [X, y], over `count` rows of total `weight`.
+
+    `fourth` is roughly the mean of (w z^2)^2 for each centred column z of [X, y] and for the ones,
+    with weights w of mean 1, over the latest rows alone.
+    """
 
     mean: np.ndarray
     variance: np.ndarray
+    fourth: np.ndarray
     weight: float
     count: int
 
@@ -24,7 +29,8 @@ class Moments:
         weight, gap = self.weight + other.weight, other.mean - self.mean
         own, added = self.weight / weight, other.weight / weight
         variance = own * self.variance + added * other.variance + own * added * gap**2
-        return Moments(self.mean + added * gap, variance, weight, self.count + other.count)
+        count = self.count + other.count
+        return Moments(self.mean + added * gap, variance, other.fourth, weight, count)
 
 
 def column_moments(design: Design) -> Moments:
@@ -44,9 +50,9 @@ def column_moments(design: Design) -> Moments:
 
 def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:
     split = Split(0, rows.n_positions, rows.n_positions * passes.read_cost(rows), grain=256)
-    parts = np.zeros((split.n_threads, 4, rows.width))
+    parts = np.zeros((split.n_threads, 5, rows.width))
     split.run(lambda slot, start, stop: add_moments(rows, start, stop, shift, parts[slot]))
-    sums, squares, stored_weight, n_stored = parts.sum(axis=0)
+    sums, squares, fourths, stored_weight, n_stored = parts.sum(axis=0)
     weight = sums[-1]
     zeros_weight = np.where(n_stored < count, weight - stored_weight, 0)
     zeros_weight[-rows.n_dense :] = 0
@@ -55,4 +61,6 @@ def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:
     mean = shift + offset
     # What varies by no more than its own rounding is constant.
     variance[variance <= (2e-16 * mean) ** 2] = 0
-    return Moments(mean[:-1], variance[:-1], float(weight), count)
+    return Moments(
+        mean[:-1], variance[:-1], fourths / weight * count / weight, float(weight), count
+    )

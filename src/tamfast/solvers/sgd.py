@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.sgd import Walker, flatness, shuffle
-from ..data import passes
+from .._kernels.sgd import Walker, flatness
 from ..data.design import Design
 from ..data.progress import progress_bar
-from ..data.threads import Split
 from .descent_moments import Moments, column_moments
 from .sgd_options import LOSSES, Objective, Plan, require_count, require_number
-from .sgd_state import COEF, State, dot
+from .sgd_state import COEF, GAIN, State, dot
+from .sgd_visits import Visits
 
 # The default step starts to fall after this many rows for each unit of a row's squared norm.
 _HORIZON = 100
@@ -29,50 +28,54 @@ class Descent:
         self, design: Design, objective: Objective, plan: Plan, start: State | None = None
     ) -> None:
         self._design, self._objective, self._plan = design, objective, plan
-        self._weights = design.weights
         own = column_moments(design)
-        self._counted = None
-        if self._weights is not None and own.count < len(self._weights):
-            self._counted = np.flatnonzero(self._weights)
-        self._order = np.arange(own.count, dtype=np.intp)
-        self._batch_size = min(plan.batch_size, own.count)
         moments = own if start is None or start.moments is None else start.moments.merged(own)
+        self._visits = Visits(design, own.count)
         self._weight_unit = moments.count / moments.weight
         self._total_weight = own.weight * self._weight_unit
-        self.state = self._prepare(start, moments)
-        self.history: list[float] = []
 
-    def _prepare(self, start: State | None, moments: Moments) -> State:
-        """Chooses the centres, gains and step, and hands the state to the kernel."""
-        objective, schedule = self._objective, self._plan.schedule
-        n_columns = self._design.rows.n_columns
-        level, spread = self._target_scale(moments)
-        if start is None:
-            start = State.at(np.zeros(n_columns), 0.0)
-            if schedule.standardize and objective.fit_intercept:
-                start.tally["intercept"] = level
-        spread = start.tally["residual_size"] or spread
         mean, variance = moments.mean[:-1], moments.variance[:-1]
         # Centring makes a column dense. One with an offset is over half full already.
-        is_dense = np.full(n_columns, not self._design.is_sparse)
-        is_dense |= schedule.standardize & (mean**2 > variance)
-        centre = mean * (is_dense & schedule.standardize)
+        is_dense = np.full(len(mean), not design.is_sparse)
+        is_dense |= plan.schedule.standardize & (mean**2 > variance)
+        centre = mean * (is_dense & plan.schedule.standardize)
         squares = variance + (mean - centre) ** 2
-        gain = self._gains(centre, squares, level, spread)
-        state = replace(start.restated(centre, gain), moments=moments)
+        has_level = objective.fit_intercept or bool(centre.any())
+        self.state = self._first_state(start, moments, centre, squares)
+        if not has_level:
+            self.state.tally.update(intercept=0.0, intercept_sum=0.0)
+        self._open_walker(is_dense)
+
+        squared_norm = (dot(self.state.table[GAIN], squares) + has_level) or 1.0
+        if plan.shuffle and plan.schedule.step is None and self._is_uneven(own, squared_norm):
+            usual_load = squared_norm / self._weight_unit
+            self._visits.repeat_heavy_rows(self._walker, usual_load, has_level)
+        self._rule = self._choose_rule(own.count, has_level, squared_norm)
+        self.history: list[float] = []
+
+    def _first_state(
+        self, start: State | None, moments: Moments, centre: np.ndarray, squares: np.ndarray
+    ) -> State:
+        level, spread = self._target_scale(moments)
+        if start is None:
+            is_levelled = self._plan.schedule.standardize and self._objective.fit_intercept
+            start = State.at(np.zeros(len(centre)), level if is_levelled else 0.0)
+        spread = start.tally["residual_size"] or spread
+        state = start.restated(centre, self._gains(centre, squares, level, spread))
         state.tally["residual_size"] = spread
-        if not (objective.fit_intercept or centre.any()):
-            state.tally["intercept"] = state.tally["intercept_sum"] = 0.0
-        rule = self._rule(bool(centre.any()), dot(gain, squares))
-        self._step = rule["step"]
-        self._open_walker(state, is_dense, rule)
-        return state
+        return replace(state, moments=moments)
+
+    def _is_uneven(self, moments: Moments, squared_norm: float) -> bool:
+        """Whether some rows may be far heavier than the rest. Finding them costs a pass."""
+        with np.errstate(all="ignore"):
+            norm_variance = dot(self.state.table[GAIN] ** 2, moments.fourth[:-2])
+        return not (norm_variance < squared_norm * squared_norm and moments.fourth[-1] < 1.01)
 
     def _target_scale(self, moments: Moments) -> tuple[float, float]:
         """A typical y, and a typical distance from it. A robust loss must not see outliers here."""
         level, spread = moments.mean[-1], math.sqrt(moments.variance[-1])
         if not self._objective.loss.startswith("squared"):
-            sample = self._rows(self._order[:: len(self._order) // 1000 + 1])
+            sample = self._visits.order()[:: len(self._visits) // 1000 + 1]
             values = np.asarray(self._design.y)[sample].astype(float)
             level = np.median(values)
             spread = np.quantile(np.abs(values - level), 0.75) or spread
@@ -94,38 +97,36 @@ class Descent:
             curvature += (squares == 0) * 1e-8 * centre**2
         return 1 / np.where(curvature > 1e-300, curvature, np.inf)
 
-    def _rule(self, is_centred: bool, squared_norm: float) -> dict[str, Any]:
+    def _choose_rule(self, n_rows: int, has_level: bool, squared_norm: float) -> dict[str, Any]:
         objective, plan, schedule = self._objective, self._plan, self._plan.schedule
-        has_level = objective.fit_intercept or is_centred
-        squared_norm = (squared_norm + has_level) or 1.0
-        if self._weights is not None:
-            # Uneven weights shorten the step, or its cap would take the heavy rows' weight away.
-            shares = self._weights[self._rows(self._order)] * self._weight_unit
+        visits, batch_size = self._visits, min(plan.batch_size, n_rows)
+        if visits.weights is not None and not plan.shuffle:
+            # Heavy rows are met only once, so a shorter step must keep the cap off them.
+            shares = visits.weights[visits.order()].astype(float) * self._weight_unit
             squared_norm *= dot(shares, shares) / self._total_weight
-        step = schedule.step or 1 / (2 * squared_norm / self._batch_size + 1 + self._raw_l2())
-        size = squared_norm if schedule.standardize else self._design.rows.n_columns
+        # Gains absorb the penalty's curvature and the columns' units.
+        l2, size = 0.0, squared_norm
+        if not schedule.standardize:
+            l2, size = objective.l2, self._design.rows.n_columns
+        share = n_rows / len(visits)  # Of a row's penalty, for each visit.
         return {
             "loss": LOSSES[objective.loss],
             "epsilon": objective.epsilon,
-            "l1": objective.l1,
-            "l2": objective.l2,
+            "l1": objective.l1 * share,
+            "l2": objective.l2 * share,
             "weight_unit": self._weight_unit,
-            "step": step,
-            "horizon": schedule.horizon or _HORIZON * (size + self._batch_size),
+            "step": schedule.step or 1 / (2 * squared_norm / batch_size + 1 + l2),
+            "horizon": schedule.horizon or _HORIZON * (size + batch_size),
             "power": schedule.power,
             "follows_residuals": schedule.step is None and objective.loss != "squared",
-            "batch_size": self._batch_size,
+            "batch_size": batch_size,
             "average_from": plan.average or math.inf,
             "favours_late": plan.average is True,
             "intercept_gain": has_level,
             "is_tethered": has_level and not objective.fit_intercept,
         }
 
-    def _raw_l2(self) -> float:
-        """The penalty's curvature, unless the gains have absorbed it."""
-        return 0.0 if self._plan.schedule.standardize else self._objective.l2
-
-    def _open_walker(self, state: State, is_dense: np.ndarray, rule: dict[str, Any]) -> None:
+    def _open_walker(self, is_dense: np.ndarray) -> None:
         n_slots, n_dense = len(is_dense), int(is_dense.sum())
         self._slots: Any = slice(None)
         slots = None
@@ -135,27 +136,26 @@ class Descent:
             self._slots = slots = slots.astype(np.intc)
             n_slots += first_lazy - n_dense
         self._table = np.zeros((5, n_slots))
-        self._table[:, self._slots] = state.table
-        self._walker = Walker(self._design.rows, n_dense, n_slots, slots, rule, state.tally)
+        self._table[:, self._slots] = self.state.table
+        self._walker = Walker(n_dense, n_slots, slots, self.state.tally)
         self._walker.load(self._table)
 
-    def _rows(self, order: np.ndarray) -> np.ndarray:
-        """From positions among the rows that have weight to rows."""
-        return order if self._counted is None else self._counted[order]
+    @property
+    def _step(self) -> float:
+        return self._rule["step"] / self.state.slowed
 
     def estimate(self) -> tuple[np.ndarray, float]:
         """The coefficients and the intercept so far."""
         return self.state.estimate(self._plan.average, self._objective.fit_intercept)
 
     def epoch(self) -> float:
-        """Meets each row once. Returns their mean loss as they were met, plus the penalty."""
+        """Returns the rows' mean loss as they were met, plus the penalty."""
+        visits, walker, rule = self._visits, self._walker, self._rule | {"step": self._step}
         if self._plan.shuffle:
-            shuffle(self._order, self._plan.seed, int(self.state.tally["n_rows"]))
-        order, size = self._rows(self._order), self._batch_size
-        step, losses = self._step / self.state.slowed, []
-        cost = len(order) * (20 + 2 * passes.read_cost(self._design.rows))
-        Split(0, -(-len(order) // size), cost, most_threads=1).run(
-            lambda slot, a, b: losses.append(self._walker.run(order[a * size : b * size], step))
+            visits.shuffle(self._plan.seed, int(self.state.tally["n_rows"]))
+        order, size, losses = visits.order(), self._rule["batch_size"], []
+        visits.in_slices(size).run(
+            lambda _, a, b: losses.append(walker.run(visits.rows, order[a * size : b * size], rule))
         )
         tally = self._walker.save(self._table)
         self.state = replace(self.state, table=self._table[:, self._slots].copy(), tally=tally)
@@ -195,7 +195,7 @@ class Descent:
                 n_stalled = n_stalled + 1 if tol is not None and value > best - tol else 0
                 best = min(best, value)
                 if n_stalled >= patience:
-                    if slowdown is None or self._step / self.state.slowed <= _SMALLEST_STEP:
+                    if slowdown is None or self._step <= _SMALLEST_STEP:
                         return True
                     self.state = replace(self.state, slowed=self.state.slowed * slowdown)
                     n_stalled = 0

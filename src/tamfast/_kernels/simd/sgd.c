@@ -103,15 +103,19 @@ static void update(const tf_iterate *iterate, double multiple, const double *alo
         update_as(iterate, multiple, along, 0, 0, weight, 0);
 }
 
-static void add_squares(const tf_block *block, double *out)
+static void add_powers(const tf_block *block, double *squares, double *fourths)
 {
     for (ptrdiff_t j = 0; j < block->n_dense; j++) {
         const double *x = block->dense + j * block->ld;
-        vec sum = splat(0);
-        for (ptrdiff_t i = 0; i < block->n_padded; i += LANES)
-            sum = multiply_add(load(x + i), load(x + i), sum);
-        out[j] += total(sum);
+        vec second = splat(0), fourth = splat(0);
+        for (ptrdiff_t i = 0; i < block->n_padded; i += LANES) {
+            vec square = load(x + i) * load(x + i);
+            second += square;
+            fourth = multiply_add(square, square, fourth);
+        }
+        squares[j] += total(second);
+        fourths[j] += total(fourth);
     }
 }
 
-const tf_sgd TF_TABLE(sgd) = {measure, add, update, add_squares};
+const tf_sgd TF_TABLE(sgd) = {measure, add, update, add_powers};

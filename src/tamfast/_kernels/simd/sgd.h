@@ -29,8 +29,8 @@ typedef struct {
      * and adds weight * coef to the sum. */
     void (*update)(const tf_iterate *, double multiple, const double *along, double l2,
                    double l1_total, double weight);
-    /* Adds each dense column's sum of squares to `out`. */
-    void (*add_squares)(const tf_block *, double *out);
+    /* Adds each dense column's sums of squares and of fourth powers. */
+    void (*add_powers)(const tf_block *, double *squares, double *fourths);
 } tf_sgd;
 TF_TOPIC(sgd)
 
