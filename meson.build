@@ -7,5 +7,20 @@ project(
 
 py = import('python').find_installation(pure: false)
 
-install_subdir('src/tamfast', install_dir: py.get_install_dir(), exclude_directories: ['_kernels'])
+install_subdir(
+  'src/tamfast',
+  install_dir: py.get_install_dir(),
+  exclude_directories: ['_kernels'],
+  exclude_files: ['cython_api.pyx'],
+)
 subdir('src/tamfast/_kernels')
+
+py.extension_module(
+  'cython_api',
+  'src/tamfast/cython_api.pyx',
+  cython_args: ['-X', ','.join(directives), '-I', meson.project_source_root() / 'src'],
+  include_directories: 'src/tamfast/_kernels/simd',
+  dependencies: libm,
+  subdir: 'tamfast',
+  install: true,
+)
