@@ -59,6 +59,7 @@ def test_constant_data():
     [
         ({"X": [[1.0], [np.nan]]}, "NaN.* row 1"),
         ({"sample_weight": [0, 0]}, "every sample_weight"),
+        ({"X": [[1e-200], [0]]}, "column 0 underflow"),
         ({"step": 0}, "step"),
         ({"max_iter": 0}, "max_iter"),
     ],

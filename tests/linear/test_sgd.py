@@ -272,6 +272,8 @@ def test_constant_target(rng):
     [
         ({"X": [[1.0], [np.nan]]}, "NaN.* row 1"),
         ({"X": [[1e200], [0]]}, "overflow"),
+        ({"X": [[1e-200], [0]]}, "column 0 underflow"),
+        ({"seed": None}, "seed"),
         ({"y": [1, np.inf]}, "y has an infinite"),
         ({"y": [[1, 2], [3, 4]]}, "one target"),
         ({"sample_weight": [1, -1]}, "sample_weight is -1"),

@@ -9,7 +9,7 @@ from scipy.linalg import eigvalsh
 from ..data import passes
 from ..data.design import Design
 from ..data.threads import single_threaded_blas
-from .descent_moments import column_moments
+from .descent_moments import column_moments, refuse_underflow
 from .sums import Sums
 
 # A Gram is used unless it costs more than this many passes, or would be slower to multiply by.
@@ -43,6 +43,7 @@ class _Covariance:
             if sums.total_weight > 0 and np.isfinite(crosses).all():
                 self.matrix = sums.centred(fit_intercept) / sums.total_weight
                 self.mean, self.diagonal = sums.mean * fit_intercept, self.matrix.diagonal()
+                refuse_underflow(sums.mean, self.diagonal)
                 return
         moments = column_moments(design)
         self.mean, self._weight = moments.mean * fit_intercept, moments.weight

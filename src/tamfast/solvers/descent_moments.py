@@ -45,7 +45,15 @@ def column_moments(design: Design) -> Moments:
         if not np.isfinite(moments.variance + moments.mean**2).all():
             design.check_values()
             raise ValueError("the squares of X or y overflow float64; rescale them")
+    refuse_underflow(moments.mean, moments.variance)
     return moments
+
+
+def refuse_underflow(mean: np.ndarray, variance: np.ndarray) -> None:
+    """For [X, y]. A column whose squares vanish would pass for a constant one."""
+    is_lost = (variance < 1e-300) & (mean != 0) & (np.abs(mean) < 1e-150)
+    if is_lost[:-1].any():
+        raise ValueError(f"the squares of X's column {is_lost.argmax()} underflow; rescale it")
 
 
 def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:

@@ -58,8 +58,7 @@ class Descent:
     ) -> State:
         level, spread = self._target_scale(moments)
         if start is None:
-            is_levelled = self._plan.schedule.standardize and self._objective.fit_intercept
-            start = State.at(np.zeros(len(centre)), level if is_levelled else 0.0)
+            start = State.at(np.zeros(len(centre)), level * self._plan.schedule.standardize)
         spread = start.tally["residual_size"] or spread
         state = start.restated(centre, self._gains(centre, squares, level, spread))
         state.tally["residual_size"] = spread

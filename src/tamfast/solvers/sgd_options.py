@@ -1,8 +1,11 @@
 """What stochastic descent minimises, and how it steps."""
 
 import math
+import numbers
 import operator
 from dataclasses import dataclass
+
+import numpy as np
 
 from .._kernels.sgd import Loss
 
@@ -93,6 +96,8 @@ class Plan:
         if not isinstance(self.schedule, Schedule):
             raise TypeError(f"schedule must be a Schedule, not {self.schedule!r}")
         require_count("batch_size", self.batch_size)
+        if isinstance(self.average, np.bool_):
+            object.__setattr__(self, "average", bool(self.average))
         require_number("average", operator.index(self.average))
-        if not 0 <= operator.index(self.seed) < 2**64:
-            raise ValueError(f"seed must be between 0 and 2**64 - 1, not {self.seed}")
+        if not (isinstance(self.seed, numbers.Integral) and 0 <= self.seed < 2**64):
+            raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {self.seed!r}")
