@@ -1,7 +1,18 @@
 """Estimators that replace scikit-learn's of the same names. Needs ``tamfast[sklearn]``."""
 
+from .lasso import ElasticNet, Lasso
+from .lasso_cv import ElasticNetCV, LassoCV
 from .least_squares import LinearRegression, Ridge
 from .ridge_cv import RidgeCV
 from .sgd import SGDRegressor
 
-__all__ = ["LinearRegression", "Ridge", "RidgeCV", "SGDRegressor"]
+__all__ = [
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "SGDRegressor",
+]

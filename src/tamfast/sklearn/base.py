@@ -1,6 +1,7 @@
 """What the estimators share: scikit-learn's checks, without their cost, and its conventions."""
 
 import functools
+import numbers
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,13 @@ from ..linear.predict import predict_linear
 
 _SCALARS = frozenset({bool, int, float, str, type(None), np.float64, np.int64})
 _FLOAT32 = np.dtype(np.float32)
+
+
+def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
+    """Stores the ``locals()`` of an `__init__` unchanged, as `clone` requires."""
+    for name, value in arguments.items():
+        if value is not estimator:
+            setattr(estimator, name, value)
 
 
 def check_parameters(estimator: Any) -> None:
@@ -83,6 +91,26 @@ def route(estimator: Any, sample_weight: Any, params: dict[str, Any]) -> Any:
     return None
 
 
+def splits_of(cv: Any, X: Any, y: Any, routed: Any) -> Any:
+    """`cv` as `read_folds` takes it."""
+    if hasattr(cv, "split"):
+        return cv.split(X, y, **({} if routed is None else routed.splitter.split))
+    if isinstance(cv, numbers.Integral) and cv > len(y):
+        raise ValueError(f"cannot make {cv} folds of n_samples={len(y)}")
+    return cv
+
+
+def target_variance(y: Any, weights: np.ndarray | None, centred: bool = True) -> np.ndarray:
+    """Each target's weighted mean square about its mean, or about zero. Exact for a constant."""
+    y = y.reshape(len(y), -1).astype(float)
+    if weights is not None:
+        y, weights = y[weights > 0], weights[weights > 0]
+    if centred:
+        y -= y[0]
+        y -= np.average(y, 0, weights)
+    return np.average(y**2, 0, weights)
+
+
 def result_type(X: Any) -> type:
     """Sums are always float64, but scikit-learn's users expect float32 back for float32."""
     if hasattr(X, "dtype"):
@@ -104,7 +132,10 @@ class LinearMixin:
     def _open(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Design]:
         check_parameters(self)
         X = as_matrix(self, X)
-        return X, Design(X, as_targets(self, y, self._multi_output), sample_weight)
+        return X, self._design(X, as_targets(self, y, self._multi_output), sample_weight)
+
+    def _design(self, X: Any, y: Any, sample_weight: Any) -> Design:
+        return Design(X, y, sample_weight)
 
     def _keep(self, X: Any, design: Design, theta: np.ndarray) -> None:
         """Stores `theta`, (targets, columns + 1). Call it last, so a failed fit changes nothing."""

@@ -14,6 +14,7 @@ from ..solvers.factorization import Factorization
 from ..solvers.fits import Fits, fit_design, fit_sums
 from ..solvers.ridge import RidgeProblem, total_weight
 from ..solvers.ridge_positive import fit_positive, positive_sums
+from .base import keep_parameters
 from .incremental import IncrementalMixin
 
 
@@ -93,10 +94,7 @@ class LinearRegression(IncrementalMixin, linear_model.LinearRegression):
         positive: bool = False,
         incremental: bool = False,
     ) -> None:
-        super().__init__(
-            fit_intercept=fit_intercept, copy_X=copy_X, tol=tol, n_jobs=n_jobs, positive=positive
-        )
-        self.incremental = incremental
+        keep_parameters(self, locals())
 
     def _fit(self, X: Any, design: Design, gram: Gram | None) -> None:
         if self.positive:
@@ -161,17 +159,7 @@ class Ridge(IncrementalMixin, linear_model.Ridge):
         penalty_factor: Any = None,
         incremental: bool = False,
     ) -> None:
-        super().__init__(
-            alpha,
-            fit_intercept=fit_intercept,
-            copy_X=copy_X,
-            max_iter=max_iter,
-            tol=tol,
-            solver=solver,
-            positive=positive,
-            random_state=random_state,
-        )
-        self.penalty_factor, self.incremental = penalty_factor, incremental
+        keep_parameters(self, locals())
 
     def _fit(self, X: Any, design: Design, gram: Gram | None) -> None:
         weight = total_weight(design) if gram is None else gram.total_weight

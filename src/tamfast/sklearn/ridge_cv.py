@@ -1,20 +1,18 @@
 """RidgeCV."""
 
-import numbers
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
 from ..data.design import Design
 from ..data.folds import read_folds
 from ..linear.ridge import read_penalties
 from ..solvers.ridge import FoldFits, RidgeProblem
-from .base import LinearMixin, result_type, route
+from .base import LinearMixin, result_type, route, splits_of, target_variance
 from .least_squares import Ridge
 
 _MSE, _RMSE = "neg_mean_squared_error", "neg_root_mean_squared_error"
@@ -53,8 +51,8 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
         if self.cv is None:
             thetas, scores, results = self._leave_one_out(design, alphas, to_scorer)
         else:
-            to_splitter = {} if routed is None else routed.splitter.split
-            thetas, scores = self._cross_validate(X, design, alphas, to_splitter, to_scorer)
+            cv = splits_of(self.cv, X, design.y, routed)
+            thetas, scores = self._cross_validate(X, design, alphas, cv, to_scorer)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
         self._keep(X, design, thetas[best, np.arange(thetas.shape[1])])
         top = scores[best, np.arange(len(best))]
@@ -97,15 +95,12 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
         X: Any,
         design: Design,
         alphas: np.ndarray,
-        to_splitter: dict[str, Any],
+        cv: Any,
         to_scorer: dict[str, Any],
     ) -> tuple[np.ndarray, np.ndarray]:
         for name in ("store_cv_results", "alpha_per_target"):
             if getattr(self, name):
                 raise ValueError(f"cv!=None and {name}=True are incompatible")
-        cv = self.cv
-        if not isinstance(cv, numbers.Integral):
-            cv = check_cv(cv).split(X, design.y, **to_splitter)
         batches = read_folds(cv, X, design.y, design.shape[0])
         problem = RidgeProblem(design, bool(self.fit_intercept), batches)
         folds = problem.folds(lambda weight: alphas)
@@ -123,8 +118,13 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
             if self.scoring in (_MSE, _RMSE):
                 return -(mse if self.scoring == _MSE else np.sqrt(mse)).mean(axis=1)
             if self.scoring in (None, "r2") and len(rows) > 1:
-                weights = np.ones(len(rows)) if design.weights is None else design.weights[rows]
-                return _r2(mse, y[weights > 0].astype(float), weights[weights > 0])
+                variance = target_variance(
+                    y, None if design.weights is None else design.weights[rows]
+                )
+                # A constant target scores 1 if it is met exactly, and otherwise 0.
+                return 1 - np.divide(mse, variance, (mse > 0) * 1.0, where=variance > 0).mean(
+                    axis=1
+                )
         scorer = check_scoring(self, self.scoring)
         test = _safe_indexing(design.X if design.is_sparse else X, rows)
         params = {
@@ -136,10 +136,3 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
             model._keep(test, design, theta)
             scores.append(scorer(model, test, y, **params))
         return np.array(scores)
-
-
-def _r2(mse: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """As scikit-learn has it: a constant target scores 1 if it is met exactly, and otherwise 0."""
-    y = y - y[0]
-    variance = np.average((y - np.average(y, 0, weights)) ** 2, 0, weights)
-    return 1 - np.divide(mse, variance, (mse > 0) * 1.0, where=variance > 0).mean(axis=1)
