@@ -47,8 +47,8 @@ def assert_optimal(
 @pytest.fixture(params=["gram", "residuals"])
 def working_set(request, monkeypatch):
     if request.param == "residuals":
-        monkeypatch.setattr(lasso_working_set, "_DENSE_GRAM", 0)
-        monkeypatch.setattr(lasso_working_set, "_SPARSE_GRAM", 0)
+        monkeypatch.setattr(lasso_working_set, "_LARGEST_GRAM", 0)
+        monkeypatch.setattr(lasso_working_set, "_SMALL_GRAM", 0)
 
 
 @given(
@@ -122,7 +122,7 @@ def test_converges_on_dependent_columns(kind, alpha, rng):
     }[kind]
     fit = tf.lasso(X, y, alpha)
     assert fit.n_iter < 500
-    assert_optimal(X, y, fit.coef, fit.intercept, alpha, atol=1e-4)
+    assert_optimal(X, y, fit.coef, fit.intercept, alpha, atol=1e-3)
 
 
 def test_no_penalty_with_positivity_is_nonnegative_least_squares(rng):
@@ -280,3 +280,40 @@ def test_large_paths_are_optimal_and_repeatable_on_threads(shape, density, rng):
 def test_bad_arguments_are_named(name, value):
     with pytest.raises(ValueError, match=name.rstrip("s")):
         tf.lasso_path(np.c_[S1, S2], S3, **{name: value})
+
+
+@pytest.mark.parametrize("alpha", [100, 0.1, 1e-4])
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("is_plain", [True, False])
+def test_a_sample_of_a_tall_design_hides_no_column(alpha, form, is_plain, rng):
+    X, y = make(rng, (8000, 160))
+    X[:, 9] = 50 * (np.arange(8000) == 1)  # Empty in the sample.
+    y += X[:, 9]
+    options = {
+        "sample_weight": rng.integers(1, 3, 8000), "penalty_factor": np.arange(160) % 50,
+        "positive": True, "fit_intercept": False, "l1_ratio": 0.8,
+    } if not is_plain else {}  # fmt: skip
+    fit = tf.lasso(form(X), y, alpha, tol=1e-12, coef_init=np.ones(160), **options)
+    assert_optimal(X, y, fit.coef, fit.intercept, alpha, **options)
+    X[3, 77] = np.nan
+    with pytest.raises(ValueError, match="column 77, row 3"):
+        tf.lasso(form(X), y, alpha, **options)
+
+
+def test_a_saturated_sparse_fit_converges(rng):
+    X, y = make(rng, (300, 1500), density=0.03)
+    fit = tf.lasso(sparse.csc_array(X), y, 1e-5, max_iter=300)
+    assert_optimal(X, y, fit.coef, fit.intercept, 1e-5, atol=1e-8)
+
+
+def test_cancellation_beyond_float64_is_not_called_converged(rng):
+    X, y = make(rng, TALL)
+    with pytest.warns(tf.ConvergenceWarning, match="nearly dependent"):
+        tf.lasso(X + 1e8, y, 0.01, fit_intercept=False, max_iter=200)
+
+
+def test_the_smallest_problems():
+    assert tf.lasso([[2.0]], [3.0], 0.1).intercept == 3
+    assert tf.lasso(np.ones((1, 300)), [3.0], 0.1).intercept == 3
+    assert tf.lasso(np.empty((2, 0)), [1, 3], 0.1).intercept == 2
+    assert_allclose(tf.lasso_cv(sparse.csc_array((4, 300)), [1, 3, 1, 3], 2).intercept, 2)

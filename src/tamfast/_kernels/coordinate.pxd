@@ -62,7 +62,8 @@ cdef inline double best_coordinate(const Net* net, ptrdiff_t j, double coef, dou
 
 
 cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const double* corr,
-                         const double* squares, double rss, double total) noexcept nogil
+                         const double* squares, double rss, double total,
+                         double weakest) noexcept nogil
 cdef int open_descent(Descent* descent, ptrdiff_t n, const double* gram, ptrdiff_t ld,
                       const double* xty, double total, const double* start) except -1 nogil
 cdef void close_descent(Descent* descent) noexcept nogil

@@ -33,12 +33,16 @@ cdef inline double denoised(const Net* net, ptrdiff_t j, double coef, double cor
 
 
 cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const double* corr,
-                         const double* squares, double rss, double total) noexcept nogil:
+                         const double* squares, double rss, double total,
+                         double weakest) noexcept nogil:
     """The duality gap over the objective at zero, for the better of two dual points.
 
     One is the residual, scaled until no correlation exceeds its L1 weight. The other, if there is
     an L2 term, is the residual itself. An unpenalized column admits neither until its correlation
     is down to rounding error; until then the scale is zero, and the gap is the whole objective.
+
+    To that is added what the rounding error can hide along a direction of relative curvature
+    `weakest`: nothing, unless large coefficients all but cancel.
     """
     cdef ptrdiff_t j
     cdef double factor, l1, c, reach, excess
@@ -61,8 +65,9 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
         if excess > 0:
             scale = min(scale, l1 / reach)
             conjugate += excess * excess / (2 * net.l2 * factor) if net.l2 * factor else INFINITY
-    return max(0, 2 / total * (penalty + min((1 - scale) * (1 - scale) * rss / 2 - scale * paired,
-                                             conjugate - paired)))
+    cdef double gap = penalty + min((1 - scale) * (1 - scale) * rss / 2 - scale * paired,
+                                    conjugate - paired)
+    return 2 * fabs(gap) / total + ROUNDING * ROUNDING / weakest * (size * size / total)
 
 
 cdef int open_descent(Descent* descent, ptrdiff_t n, const double* gram, ptrdiff_t ld,
@@ -265,6 +270,16 @@ cdef bint newton(Descent* descent, const Net* net, double deadline) noexcept nog
     return blocker < 0
 
 
+cdef double weakest_pivot(const Descent* descent) noexcept nogil:
+    """The least share of a factored column's square that earlier ones leave, less the damping."""
+    cdef ptrdiff_t i
+    cdef double pivot, weakest = 1
+    for i in range(descent.factor.size):
+        pivot = row_of(&descent.factor, i)[i]
+        weakest = min(weakest, pivot * pivot / descent.squares[descent.factor.columns[i]])
+    return max(weakest - 4 * DAMPING, DAMPING / 100)
+
+
 cdef int try_newton(Descent* descent, const Net* net) except -1 nogil:
     cdef double deadline = descent.spent + LONG_ITERATION
     descent.is_stationary = update_factor(descent, net, deadline) and newton(descent, net, deadline)
@@ -283,4 +298,4 @@ cdef double iterate(Descent* descent, const Net* net, bint is_first) except? -1 
     cdef double rss = (descent.total - descent.loops.dot(descent.n, descent.coef, descent.xty)
                        - descent.loops.dot(descent.n, descent.coef, descent.corr))
     return relative_gap(net, descent.n, descent.coef, descent.corr, descent.squares, max(rss, 0),
-                        descent.total)
+                        descent.total, weakest_pivot(descent))

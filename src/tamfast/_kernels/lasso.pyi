@@ -53,6 +53,7 @@ def screen(
     reciprocals: ndarray,
     positive: bool,
     count: int,
+    ahead: int,
     excess: ndarray,
     forecast: ndarray,
 ) -> int: ...

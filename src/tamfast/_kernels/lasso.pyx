@@ -10,7 +10,7 @@ from .coordinate cimport (BATCH, Descent, Loops, Net, best_coordinate, close_des
                           open_descent, relative_gap, tf_lasso_at)
 from .passes cimport add_block, estimate_shift, gram_block_rows, mirror
 from .simd cimport kernels
-from .source cimport Cursor, Rows, address, advance, close_cursor, open_cursor, seek
+from .source cimport Cursor, Rows, address, advance, close_cursor, open_cursor, problem_start, seek
 
 BATCH_SIZE = BATCH
 # Multiplications in one call, between checks for Ctrl-C.
@@ -27,7 +27,7 @@ def sum_rows(Rows rows, bint shifted, shift, cross):
             open_cursor(&cursor, &rows.source, gram_block_rows(&rows.source))
             if shifted:
                 estimate_shift(&cursor, 0, offset)
-            seek(&cursor, 0, rows.source.n_rows)
+            seek(&cursor, 0, problem_start(&rows.source, 1))
             while advance(&cursor):
                 add_block(&cursor, offset, out)
             mirror(out, rows.source.width)
@@ -206,7 +206,7 @@ cdef class ColumnDescent:
 
     def gap(self, coefs, corrs, double rss, double total):
         return relative_gap(&self.net, self.n, <double*>address(coefs), <double*>address(corrs),
-                            self.squares, rss, total)
+                            self.squares, rss, total, 1)
 
 
 def correlate_dense(X, residuals, corrs):
@@ -234,15 +234,15 @@ def correlate_sparse(const ptrdiff_t[::1] bounds, rows, values, residuals, corrs
 
 
 def screen(const double[:, ::1] corrs, const double[::1] reciprocals, bint positive,
-           ptrdiff_t count, double[::1] excess, double[::1] forecast):
+           ptrdiff_t count, ptrdiff_t ahead, double[::1] excess, double[::1] forecast):
     """Compares columns with the L1 weights of `count` solutions, whose residuals came divided by
     their alphas. `reciprocals` are those of the penalty factors, or zero to pass over a column.
 
     Writes each column's largest ratio of correlation to weight, and the ratio that its trend gives
-    a batch later. Returns how many solutions come before the first with a ratio above one.
+    `ahead` alphas later. Returns how many solutions precede the first with a ratio above one.
     """
     cdef ptrdiff_t j, b, n_optimal = count, middle = (count - 1) // 2, last = count - 1
-    cdef double ratio, largest, reach = BATCH / <double>max(last - middle, 2)
+    cdef double ratio, largest, reach = ahead / <double>max(last - middle, 2)
     with nogil:
         for j in range(corrs.shape[0]):
             largest = 0

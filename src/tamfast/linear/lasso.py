@@ -21,6 +21,7 @@ from ..solvers.lasso import (
     read_settings,
     solve_paths,
 )
+from ..solvers.lasso_tall import ScreenedProblem, is_worth_screening
 from ..solvers.lasso_wide import WideProblem
 from .gram import Gram
 from .predict import predict_linear
@@ -92,7 +93,7 @@ def _suits_gram(n_rows: int, n_columns: int) -> bool:
 
 
 def _open(
-    X: Any, y: Any, sample_weight: Any, fit_intercept: bool
+    X: Any, y: Any, sample_weight: Any, fit_intercept: bool, is_one_alpha: bool = False
 ) -> tuple[Problem, bool, list[Any] | None]:
     """The problem, whether it has a single target, and its columns' names."""
     if isinstance(X, Gram):
@@ -102,6 +103,8 @@ def _open(
             raise ValueError("this Gram holds no rows with weight")
         return GramProblem.of_sums(X._sums, fit_intercept), X._single_target, X.feature_names
     design, suits_gram = open_design(X, y, sample_weight)
+    if suits_gram and is_one_alpha and is_worth_screening(design):
+        return ScreenedProblem(design, fit_intercept), design.single_target, design.names
     if suits_gram:
         problem = GramProblem.of_design(design, fit_intercept)
         if not (design.is_sparse and problem.has_large_means()):
@@ -124,7 +127,7 @@ def _read_start(coef_init: Any, problem: Problem, settings: Settings) -> np.ndar
 
 def read_alphas(alphas: Any, eps: float, problem: Problem, settings: Settings) -> np.ndarray:
     """The user's own alphas, or so many from the largest down to `eps` times that."""
-    if isinstance(alphas, numbers.Integral) and alphas >= 1:
+    if isinstance(alphas, numbers.Integral) and int(alphas) >= 1:
         if not 0 < eps <= 1:
             raise ValueError(f"eps must be above 0 and at most 1, not {eps}")
         # Where nothing correlates with y, every alpha gives the same fit.
@@ -145,7 +148,8 @@ def warn_unless_converged(gap: float, settings: Settings) -> None:
     if not gap <= settings.tol:
         warnings.warn(
             f"the Lasso's duality gap is {gap:.1e}, above tol={settings.tol:g}, after "
-            f"{settings.max_iter} sweeps; raise max_iter",
+            f"{settings.max_iter} sweeps; raise max_iter, "
+            "or raise alpha if columns are nearly dependent",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -172,8 +176,8 @@ def lasso(
         RSS / (2n) + alpha * sum(f * (l1_ratio * abs(coef) + (1 - l1_ratio) * coef**2 / 2))
 
     It stops when the duality gap is at most `tol` times the objective with no coefficients. A tall
-    X is read once, in O(n d^2) time and O(d^2) memory. A wide one is read a few times, and only
-    the columns near the solution are copied. Columns are not standardized.
+    X takes O(n d^2) time, or less if few coefficients are kept, and O(d^2) memory. Of a wide one
+    only the columns near the solution are copied. Columns are not standardized.
 
     Parameters
     ----------
@@ -208,7 +212,7 @@ def lasso(
     """
     if not 0 <= alpha < np.inf:
         raise ValueError(f"alpha must be finite and not negative, not {alpha}")
-    problem, single_target, names = _open(X, y, sample_weight, bool(fit_intercept))
+    problem, single_target, names = _open(X, y, sample_weight, bool(fit_intercept), True)
     settings = read_settings(problem.n_columns, l1_ratio, penalty_factor, positive, tol, max_iter)
     start = _read_start(coef_init, problem, settings)
     coefs, reports, _ = solve_paths(problem, settings, np.array([float(alpha)]), start)

@@ -85,7 +85,7 @@ class Fold:
         if cancelled.any():
             rss[cancelled] = sum(
                 self._test[cell] * self._rss_of_rows(cell, vectors[cancelled], sums.shift)
-                for cell in np.flatnonzero(self._test)
+                for cell in np.flatnonzero(self._test).tolist()
             )
         return rss.reshape(coef.shape[:-1]) / sums.total_weight
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .._kernels.lasso import GramPath, sum_rows, to_moments
+from .._kernels.source import Rows
 from ..data import passes
 from ..data.arrays import as_numbers
 from ..data.design import Design
@@ -28,6 +29,10 @@ class Settings(NamedTuple):
     @property
     def has_unpenalized(self) -> bool:
         return self.factors is not None and not self.factors.all()
+
+    def pulls(self, correlations: np.ndarray) -> np.ndarray:
+        """What the L1 weights must outweigh to keep coefficients at zero."""
+        return correlations if self.positive else np.abs(correlations)
 
 
 def read_settings(
@@ -95,7 +100,7 @@ def largest_alpha(correlations: np.ndarray, settings: Settings) -> float:
 
     Ridge has none, so `l1_ratio` counts as at least 0.001.
     """
-    pulls = correlations if settings.positive else np.abs(correlations)
+    pulls = settings.pulls(correlations)
     if settings.factors is not None:
         pulls = pulls / np.where(settings.factors > 0, settings.factors, np.inf)
     return float(pulls.max(initial=0)) / max(settings.l1_ratio, 1e-3)
@@ -120,20 +125,33 @@ class GramProblem:
         return problem
 
     @classmethod
-    def of_design(cls, design: Design, fit_intercept: bool) -> "GramProblem":
-        rows, width = design.rows, design.rows.width
+    def of_rows(cls, rows: Rows, fit_intercept: bool) -> "GramProblem":
+        """The caller checks `is_finite`."""
+        width = rows.width
         shift = np.zeros(width)
-        if design.shape[0] * width * (0.4 + 0.01 * width) < WORTH_A_THREAD:
+        if rows.n_positions * passes.gram_cost(rows) < WORTH_A_THREAD:
             cross = np.zeros((width, width))
             sum_rows(rows, fit_intercept, shift, cross)
         else:
             shift = passes.estimate_shifts(rows)[0] if fit_intercept else shift
             cross = passes.cross_products(rows, shift[None])[0][0]
-        problem = cls(shift, cross, rows.n_columns, fit_intercept)
+        return cls(shift, cross, rows.n_columns, fit_intercept)
+
+    @classmethod
+    def of_design(cls, design: Design, fit_intercept: bool) -> "GramProblem":
+        problem = cls.of_rows(design.rows, fit_intercept)
         if not problem.is_finite:
             design.check_values()
             raise ValueError(TOO_LARGE)
         return problem
+
+    @property
+    def xty(self) -> np.ndarray:
+        """A view, (targets, d)."""
+        return self.moments[self.n_columns : -1, : self.n_columns]
+
+    def correlations(self, coefs: np.ndarray) -> np.ndarray:
+        return self.xty - coefs @ self.moments[: self.n_columns, : self.n_columns]
 
     def has_large_means(self) -> bool:
         """Whether centring costs digits if, as sparse ones are, the columns were not shifted."""
@@ -141,12 +159,10 @@ class GramProblem:
         return bool((self.mean[:d] ** 2 > 1e6 * self.moments.diagonal()[:d]).any())
 
     def null_correlations(self, settings: Settings) -> np.ndarray:
-        d = self.n_columns
-        correlations = self.moments[d:-1, :d]
-        if settings.has_unpenalized:
-            coefs = solve_paths(self, settings._replace(l1_ratio=1), HUGE_ALPHA).coefs[:, 0]
-            correlations = correlations - coefs @ self.moments[:d, :d]
-        return correlations
+        if not settings.has_unpenalized:
+            return self.xty
+        paths = solve_paths(self, settings._replace(l1_ratio=1), HUGE_ALPHA)
+        return self.correlations(paths.coefs[:, 0])
 
     def begin(self, settings: Settings, alphas: np.ndarray, start: np.ndarray | None) -> Paths:
         d, moments, mean = self.n_columns, self.moments, self.mean

@@ -42,9 +42,12 @@ class DenseColumns:
 
 
 class SparseColumns:
-    """A sparse matrix as compressed columns, with the same methods."""
+    """A sparse matrix as compressed columns, with the same methods.
 
-    def __init__(self, X: Any, fit_intercept: bool) -> None:
+    Columns with no zeros are stored less their value in `origin_row`, unless that is None.
+    """
+
+    def __init__(self, X: Any, origin_row: int | None) -> None:
         n_rows = X.shape[0]
         self.columns = columns = as_csr(X.T)
         self.bounds = columns.indptr.astype(np.intp)
@@ -59,10 +62,8 @@ class SparseColumns:
         self.origin = np.zeros(X.shape[1])
         # Only a column with no zeros can have a mean far above its spread.
         counts = np.diff(self.bounds)
-        if fit_intercept and (is_full := counts == n_rows).any():
-            self.origin[is_full] = np.nan_to_num(
-                columns.data[self.bounds[:-1][is_full]], False, 0, 0, 0
-            )
+        if origin_row is not None and (is_full := counts == n_rows).any():
+            self.origin[is_full] = columns.data[self.bounds[:-1][is_full] + origin_row]
             columns.data = columns.data - np.repeat(self.origin, counts)
 
     def take(self, index: np.ndarray) -> Any:

@@ -37,9 +37,9 @@ class ResidualSolver:
         self.kernel.correlate(residual, correlations)
         return correlations
 
-    def solve(self, alpha: float, coef: np.ndarray) -> tuple[float, int]:
+    def solve(self, alpha: float, coef: np.ndarray, max_iter: int) -> tuple[float, int]:
         """Improves `coef` in place, and returns its gap and the number of sweeps."""
-        l1_ratio, _, _, tol, max_iter = self.settings
+        l1_ratio, tol = self.settings.l1_ratio, self.settings.tol
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
         self.kernel.set_penalty(l1, l2)
         residual, earlier, next_full = self.residual(coef), 0.0, 2
@@ -65,7 +65,7 @@ class ResidualSolver:
     def _newton(
         self, l1: np.ndarray, l2: np.ndarray, coef: np.ndarray, residual: np.ndarray
     ) -> np.ndarray:
-        """Conjugate gradients on the non-zero coefficients, then a search that keeps their signs."""
+        """Conjugate gradients on the non-zero coefficients, then a search that keeps the signs."""
         from scipy.sparse.linalg import LinearOperator, cg
 
         def objective(coef: np.ndarray, residual: np.ndarray) -> float:

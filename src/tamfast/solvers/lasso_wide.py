@@ -21,8 +21,8 @@ from .lasso_working_set import WorkingSet, centre
 # A column joins the set when its forecast correlation is this share of its L1 weight. A member
 # costs more where it has a row of the Gram.
 _MARGIN_WITH_GRAM, _MARGIN = 0.9, 0.8
-# The set grows by at most its own size at a time, or by this many columns.
-_LEAST_GROWTH = 100
+# The set grows by at most so many times its size at once, if sparse and if dense.
+_GROWTH, _LEAST_SIZE = (8, 1), 100
 # A first alpha far below the largest is approached in steps of this ratio, at most so many.
 _APPROACH, _MOST_APPROACHES = 0.8, 4 * BATCH_SIZE - 1
 
@@ -30,19 +30,20 @@ _APPROACH, _MOST_APPROACHES = 0.8, 4 * BATCH_SIZE - 1
 class WideProblem:
     """`design` holds y and the weights; a sparse `X` is read from the user's own matrix."""
 
+    @np.errstate(all="ignore")
     def __init__(self, X: Any, design: Design, fit_intercept: bool) -> None:
         assert design.y is not None
         self.fit_intercept = fit_intercept
-        self.columns: Columns
-        if is_sparse(X):
-            self.columns = SparseColumns(X, fit_intercept)
-        else:
-            is_frame = isinstance(design.X, list)
-            self.columns = DenseColumns(np.array(design.X).T if is_frame else design.X)
         self.weights = np.ones(design.shape)
         if design.weights is not None:
             check_weights(design.weights)
-            self.weights = design.weights / float(design.weights.max())
+            self.weights = design.weights.astype(float) / float(design.weights.max())
+        self.columns: Columns
+        if is_sparse(X):
+            self.columns = SparseColumns(X, int(self.weights.argmax()) if fit_intercept else None)
+        else:
+            is_frame = isinstance(design.X, list)
+            self.columns = DenseColumns(np.array(design.X).T if is_frame else design.X)
         self.y = np.where(self.weights > 0, design.y.reshape(len(design.y), -1).T, 0).astype(float)
         self.n_columns, self.n_targets = len(self.columns.origin), len(self.y)
         self._corrs = np.empty((self.n_columns, BATCH_SIZE))
@@ -54,7 +55,6 @@ class WideProblem:
                 raise ValueError(TOO_LARGE)
 
     @single_threaded_blas()
-    @np.errstate(all="ignore")
     def _weigh(self, weights: np.ndarray) -> bool:
         """Sets all that depends on the weights, and returns whether it is finite."""
         self.shares = weights / weights.sum(dtype=float)
@@ -104,9 +104,9 @@ class WideProblem:
     def null_correlations(self, settings: Settings) -> np.ndarray:
         if not settings.has_unpenalized:
             return self._xty
-        residuals = []
+        residuals, is_free = [], np.asarray(settings.factors) == 0
         for t in range(self.n_targets):
-            working = self._working_set(t, settings._replace(l1_ratio=1), settings.factors == 0)
+            working = self._working_set(t, settings._replace(l1_ratio=1), is_free)
             coefs, _ = working.solve(HUGE_ALPHA, np.zeros(len(working.index)))
             residuals.append(working.weighted_residual(coefs[0]))
         return self._correlations(residuals)
@@ -139,7 +139,8 @@ class WideProblem:
             alphas = np.append(approach[approach * _APPROACH > alphas[0]], alphas)
         n_extra = len(alphas) - n_asked
         factors = np.ones(self.n_columns) if settings.factors is None else settings.factors
-        working = self._working_set(target, settings, (factors == 0) | (start != 0))
+        is_free = alphas[0] * settings.l1_ratio * factors == 0
+        working = self._working_set(target, settings, is_free | (start != 0))
         coef = start[working.index]
         reciprocals = 1 / np.where(factors > 0, factors, np.inf)
         # Without an L1 term any correlation at all is too much.
@@ -155,7 +156,10 @@ class WideProblem:
             found, found_reports = working.solve(alphas[span], np.pad(coef, (0, len(new))))
             residuals = np.array([working.weighted_residual(row) for row in found])
             corrs = self._pass(residuals / levels[span, None])
-            n_optimal = screen(corrs, reciprocals, settings.positive, len(found), excess, forecast)
+            ahead = min(BATCH_SIZE, len(alphas) - position - len(found))
+            n_optimal = screen(
+                corrs, reciprocals, settings.positive, len(found), ahead, excess, forecast
+            )
             # An alpha that is only a step towards the first need not be solved exactly.
             n_optimal = max(n_optimal, min(n_extra - position, len(found)))
             for i in range(max(n_extra - position, 0), n_optimal):
@@ -170,7 +174,7 @@ def _entrants(working: WorkingSet, excess: np.ndarray, forecast: np.ndarray) -> 
     """The columns to add: first those that should have been in, then those that may soon be."""
     forecast[working.index] = 0
     new = np.flatnonzero(forecast > (_MARGIN_WITH_GRAM if working.has_gram else _MARGIN))
-    most = max(len(working.index), _LEAST_GROWTH)
+    most = _GROWTH[working.is_dense] * max(len(working.index), _LEAST_SIZE)
     if len(new) > most:
         is_late = excess[new] > 1
         urgency = np.where(is_late, excess[new], -1 / forecast[new])

@@ -7,12 +7,12 @@ import numpy as np
 from .._kernels.lasso import ColumnDescent, GramPath
 from ..data.memory import require_memory
 from ..data.threads import Split
-from .lasso import GAP, INTERCEPT, Settings
+from .lasso import TOO_LARGE, Settings
 from .lasso_columns import Columns, DenseColumns
 from .lasso_descent import ResidualSolver
 
-# The most columns solved by way of their Gram.
-_DENSE_GRAM, _SPARSE_GRAM = 4000, 400
+# Sets up to the first size always have a Gram, and sets past the second never do.
+_SMALL_GRAM, _LARGEST_GRAM = 400, 4000
 
 
 def centre(values: np.ndarray, shares: np.ndarray, fit_intercept: bool) -> np.ndarray:
@@ -44,6 +44,9 @@ class WorkingSet:
         self.fit_intercept, self.settings = fit_intercept, settings
         self.roots = np.sqrt(shares)
         self.is_dense = isinstance(columns, DenseColumns)
+        # A sweep on the Gram is the cheaper one while its rows are not much longer than X's columns.
+        longest = min(5 * len(shares), _LARGEST_GRAM) if self.is_dense else 0
+        self._gram_limit = max(_SMALL_GRAM, longest)
         self.index = np.arange(0)
         self.values: Any = columns.take(self.index)
         self._buffer, self._gram = self.values, np.empty((0, 0))
@@ -53,12 +56,14 @@ class WorkingSet:
 
     @property
     def has_gram(self) -> bool:
-        return len(self.index) <= (_DENSE_GRAM if self.is_dense else _SPARSE_GRAM)
+        return len(self.index) <= self._gram_limit
 
     def add(self, new: np.ndarray) -> None:
         n_old, block = len(self.index), self.columns.take(new)
         self.index = np.append(self.index, new)
         mean, offsets, squares = (self._add_dense if self.is_dense else self._add_sparse)(block)
+        if not np.isfinite(squares).all():
+            raise ValueError(TOO_LARGE)
         self.mean = np.append(self.mean, mean + self.columns.origin[new])
         self.offsets = np.append(self.offsets, offsets)
         self.squares = np.append(self.squares, squares)
@@ -109,7 +114,7 @@ class WorkingSet:
         size = len(self.index)
         if size > len(self._gram):
             old = self._gram[:n_old, :n_old]
-            self._gram = np.empty((min(2 * size, _DENSE_GRAM),) * 2)
+            self._gram = np.empty((min(2 * size, _LARGEST_GRAM),) * 2)
             self._gram[:n_old, :n_old] = old
         gram = self._gram[:size, :size]
 
@@ -127,24 +132,41 @@ class WorkingSet:
     def solve(self, alphas: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients and reports as in `Paths`, for a target whose mean is zero."""
         coefs, reports = np.empty((len(alphas), len(start))), np.empty((len(alphas), 3))
-        if self.has_gram:
-            self._path.open(
-                self.settings, self.factors, self._gram, self.xty, self._solver.total, self.mean,
-                0.0, start, alphas, coefs, reports,
-            )  # fmt: skip
-            while not self._path.advance():
-                pass
-            return coefs, reports
+        n_solved = 0
+        if not self.has_gram:
+            n_solved = self._solve_by_sweeps(alphas, start, coefs, reports)
+            if n_solved == len(alphas):
+                return coefs, reports
+            start, self._gram_limit = coefs[n_solved], _LARGEST_GRAM
+            self._grow_gram(self.values, 0)
+        self._path.open(
+            self.settings, self.factors, self._gram, self.xty, self._solver.total, self.mean,
+            0.0, start, alphas[n_solved:], coefs[n_solved:], reports[n_solved:],
+        )  # fmt: skip
+        while not self._path.advance():
+            pass
+        return coefs, reports
+
+    def _solve_by_sweeps(
+        self, alphas: np.ndarray, start: np.ndarray, coefs: np.ndarray, reports: np.ndarray
+    ) -> int:
+        """Returns how many alphas are done: all, unless one takes longer than a Gram would."""
+        size, max_iter = len(start), self.settings.max_iter
+        patience = max_iter
+        if size <= _LARGEST_GRAM:
+            patience = min(max_iter, 40 + size**3 // (1000 * self.values.size + 1))
         for i, alpha in enumerate(alphas):
             coefs[i] = coefs[i - 1] if i else start * (self.squares > 0) * (self._solver.total > 0)
-            if i > 1 and 0 < alphas[i - 1] - alpha <= alphas[i - 2] - alphas[i - 1]:
+            if i > 1 and 0 < alphas[i - 1] - alpha < 2 * (alphas[i - 2] - alphas[i - 1]):
                 # Between changes of sign, a Lasso path is a straight line.
                 slope = (coefs[i - 1] - coefs[i - 2]) / (alphas[i - 1] - alphas[i - 2])
                 guess = coefs[i] + slope * (alpha - alphas[i - 1])
                 coefs[i] = guess * (np.sign(guess) == np.sign(coefs[i]))
-            reports[i, GAP:] = self._solver.solve(alpha, coefs[i])
-        reports[:, INTERCEPT] = -coefs @ self.mean
-        return coefs, reports
+            gap, n_iter = self._solver.solve(alpha, coefs[i], patience)
+            if gap > self.settings.tol and n_iter < max_iter:
+                return i
+            reports[i] = -coefs[i] @ self.mean, gap, n_iter
+        return len(alphas)
 
     def weighted_residual(self, coef: np.ndarray) -> np.ndarray:
         """What X' multiplies to give the correlations."""
