@@ -156,6 +156,8 @@ def test_bad_input_is_named(shape, rng):
             tf.ridge_path(X, y, penalties)
     with pytest.raises(ValueError, match="not negative"):
         tf.ridge_path(X, y, [1], sample_weight=-np.ones(len(X)))
+    with pytest.raises(ValueError, match="weight is zero"):
+        tf.ridge_path(X, y, [1], sample_weight=np.zeros(len(X)))
     X[2, 1] = np.nan
     with pytest.raises(ValueError, match="column 1, row 2"):
         tf.ridge_path(X, y, [1])

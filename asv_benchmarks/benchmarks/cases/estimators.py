@@ -13,13 +13,20 @@ from ..linear import OURS, SKLEARN, estimator
 ALPHAS = np.geomspace(0.1, 1e5, 20)
 small = partial(correlated, shape=(200, 10))
 
+
+def ridge_cv(name: str, shape: tuple[int, int], speedup: float, **params: int) -> Case:
+    ours, theirs = (estimator(side, "RidgeCV", alphas=ALPHAS, **params) for side in (OURS, SKLEARN))
+    accuracy = Accuracy("MSE", linear.mean_squared_error, agreement=1e-8)
+    work = linear.gram_work if shape[0] > shape[1] else None
+    data = partial(correlated, shape=shape)
+    return Case(name, data, ours, accuracy, {"sklearn": theirs}, (Speedup(speedup),), work)
+
+
 CASES = [
-    Case(
-        "RidgeCV-200000x200", partial(correlated, shape=(200_000, 200)),
-        estimator(OURS, "RidgeCV", alphas=ALPHAS),
-        Accuracy("MSE", linear.mean_squared_error, agreement=1e-8),
-        {"sklearn": estimator(SKLEARN, "RidgeCV", alphas=ALPHAS)}, (Speedup(15),), linear.gram_work,
-    ),
+    ridge_cv("RidgeCV-200000x200", (200_000, 200), 15),
+    ridge_cv("RidgeCV-1000000x10", (1_000_000, 10), 5),
+    ridge_cv("RidgeCV-500x20000", (500, 20_000), 2),
+    ridge_cv("RidgeCV-folds-50000x200", (50_000, 200), 15, cv=5),
     Case(
         "Ridge-200x10", small, estimator(OURS, "Ridge", "ridge"), linear.SOLVED,
         {"sklearn": estimator(SKLEARN, "Ridge", "ridge")}, (Speedup(10),),

@@ -12,6 +12,7 @@ from ..linear.gram import Gram
 from ..linear.ridge import read_penalties
 from ..solvers.factorization import Factorization
 from ..solvers.fits import Fits, fit_design, fit_sums
+from ..solvers.iterative import UNKNOWN_RANK
 from ..solvers.ridge import RidgeProblem, total_weight
 from ..solvers.ridge_positive import fit_positive, positive_sums
 from .base import keep_parameters
@@ -39,8 +40,9 @@ class _Spectrum:
         self._fits = fits
 
     @cached_property
-    def rank(self) -> int:
-        return int(self._fits.ranks()[0]) - self._fits.fit_intercept
+    def rank(self) -> int | None:
+        rank = self._fits.answer(0).system.rank
+        return None if rank == UNKNOWN_RANK else int(rank)
 
     @cached_property
     def values(self) -> np.ndarray | None:
@@ -49,9 +51,9 @@ class _Spectrum:
             return None
         factor, expansion = answer.system.triangle, answer.system.expansion
         values = np.zeros(min(int(answer.count), len(answer.mean)))
-        if self.rank:
+        if len(factor):
             factor = factor if expansion is None else factor @ np.linalg.pinv(expansion, 0)
-            values[: self.rank] = scipy.linalg.svdvals(factor)
+            values[: len(factor)] = scipy.linalg.svdvals(factor)
         return values
 
     def __getstate__(self) -> dict[str, Any]:
@@ -108,6 +110,8 @@ class LinearRegression(IncrementalMixin, linear_model.LinearRegression):
     @property
     def rank_(self) -> int:
         """Of X, centred if there is an intercept."""
+        if self._spectrum.rank is None:
+            raise AttributeError("this fit has no rank_, since it was found by iteration")
         return self._spectrum.rank
 
     @property

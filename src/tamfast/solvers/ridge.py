@@ -16,7 +16,8 @@ from .fold_sums import Fold, sum_folds
 from .ridge_dual import fit_dual
 from .ridge_loo import leave_one_out
 from .ridge_spectrum import RidgeFits, fit_spectrum
-from .ridge_sums import reweighted, sound_sums, sum_rows
+from .ridge_sums import reweighted, sound_sums
+from .running import sum_rows
 from .sums import Sums
 
 

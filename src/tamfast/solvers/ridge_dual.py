@@ -126,9 +126,11 @@ def _by_jacobi(X: Any, contrasts: _Contrasts) -> _Spectrum:
     # joba=2 asks for pivoting of both rows and columns.
     values, right, vectors, scale, _, failed = lapack.dgejsv(reduced.T, joba=2, jobr=0, jobp=0)
     values *= scale[0] / scale[1]
-    if failed or not np.isfinite(values**2).all():
-        raise ValueError("X is too large to decompose in float64; rescale it or the weights")
     about_origin = Sums(origin, np.array([[(contrasts.roots**2).sum()]]), d, n)
     noise = noise_levels(column_norms(reduced), about_origin)
     values[values <= column_norms(right * noise[:, None])] = 0
+    if failed or not ((values == 0) | ((values > 1e-130) & (values < 1e150))).all():
+        raise ValueError(
+            "X is too large or too small to square in float64; rescale it or the weights"
+        )
     return values**2, vectors, mean, lambda duals: (duals * values) @ right.T

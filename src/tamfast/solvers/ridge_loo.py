@@ -9,7 +9,8 @@ from ..data.design import Design
 from ..data.threads import Split
 from .fits import fit_sums
 from .ridge_spectrum import Band, RidgeFits
-from .ridge_sums import reweighted, sound_sums, sum_rows
+from .ridge_sums import reweighted, sound_sums
+from .running import sum_rows
 from .sums import Sums
 from .triangles import invert_triangle, qr_triangle
 

@@ -8,7 +8,8 @@ from ..data.design import Design
 from ..data.memory import require_memory
 from ..data.threads import single_threaded_blas
 from .ladder import with_intercept
-from .ridge_sums import sound_sums, sum_rows
+from .ridge_sums import sound_sums
+from .running import sum_rows
 from .sums import Sums
 from .triangles import column_norms, power_of_two_near, qr_triangle
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from .fits import fit_sums
-from .ladder import with_intercept
 from .sums import Sums
 
 # Bounds step m, which keeps nine digits. Strengths beyond it start from a new base.
@@ -65,5 +64,6 @@ def fit_spectrum(
             edf[members] = fit_intercept + shrinkage @ seen
             bands.append(Band(members, basis * size, shrinkage))
         base = strengths[left].min(initial=np.inf)
-    thetas = np.stack([with_intercept(each, sums, fit_intercept) for each in coef])
+    mean = sums.mean * fit_intercept
+    thetas = np.dstack([coef, mean[d:] - coef @ mean[:d]])
     return RidgeFits(thetas, rss, edf), bands

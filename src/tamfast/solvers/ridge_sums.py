@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 
-from ..data import passes
 from ..data.design import Design
 from .first_rung import attempt_sums
 from .ladder import is_sound, lasting_sums
@@ -21,17 +20,10 @@ def reweighted(design: Design, multiples: np.ndarray) -> Design:
     return result
 
 
-def sum_rows(design: Design) -> Sums:
-    """The cross-products, from one pass. Raises for bad values in the design."""
-    shifts = passes.estimate_shifts(design.rows)
-    crosses, counts = passes.cross_products(design.rows, shifts)
-    if not (np.isfinite(crosses[0].diagonal()).all() and counts[0]):
-        design.check_values()
-    return Sums(shifts[0], crosses[0], design.rows.n_columns, float(counts[0]))
-
-
 def sound_sums(design: Design, sums: Sums, least_strength: float) -> Sums:
     """The design's cross-products `sums`, or a factor from its rows if they would lose digits."""
+    if sums.count == 0:
+        design.check_values()
     if is_sound(attempt_sums(sums, float(least_strength / sums.total_weight))):
         return sums
     return lasting_sums(design.rows, sums)
