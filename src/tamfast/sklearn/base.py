@@ -95,7 +95,7 @@ def splits_of(cv: Any, X: Any, y: Any, routed: Any) -> Any:
     """`cv` as `read_folds` takes it."""
     if hasattr(cv, "split"):
         return cv.split(X, y, **({} if routed is None else routed.splitter.split))
-    if isinstance(cv, numbers.Integral) and cv > len(y):
+    if isinstance(cv, numbers.Integral) and int(cv) > len(y):
         raise ValueError(f"cannot make {cv} folds of n_samples={len(y)}")
     return cv
 
