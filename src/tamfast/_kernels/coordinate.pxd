@@ -56,7 +56,7 @@ cdef inline double best_coordinate(const Net* net, ptrdiff_t j, double coef, dou
     """The coefficient that minimises the objective with all others held."""
     cdef double factor = factor_of(net, j), pull = corr + square * coef, l1 = net.l1 * factor
     # A tie that only rounding breaks, as at the largest alpha, stays at zero.
-    if square == 0 or (pull if net.positive or pull > 0 else -pull) <= l1 * (1 + 1e-15):
+    if square == 0 or (pull if net.positive or pull > 0 else -pull) <= l1 * (1 + 5e-15):
         return 0
     return (pull - l1 if pull > 0 else pull + l1) / (square + net.l2 * factor)
 

@@ -65,7 +65,7 @@ class ScreenedProblem:
         self, settings: Settings, alphas: np.ndarray, start: np.ndarray | None
     ) -> Paths | None:
         design, d, (n,) = self.design, self.n_columns, self.design.shape
-        order = np.arange(0, n, min(_SAMPLE_STEP, n // (_ROWS_PER_COLUMN * d)), np.intp)
+        order = np.arange(0, n, min(_SAMPLE_STEP, n // (_ROWS_PER_COLUMN * d)), dtype=np.intp)
         groups = (np.array([0, len(order)], np.intp), order)
         rows = DenseRows(design.X, n, design.y, design.weights, groups)
         sample = GramProblem.of_rows(rows, self.fit_intercept)

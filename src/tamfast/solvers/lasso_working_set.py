@@ -44,7 +44,7 @@ class WorkingSet:
         self.fit_intercept, self.settings = fit_intercept, settings
         self.roots = np.sqrt(shares)
         self.is_dense = isinstance(columns, DenseColumns)
-        # A sweep on the Gram is the cheaper one while its rows are not much longer than X's columns.
+        # Sweeps on a Gram are cheaper while its rows are not much longer than X's columns.
         longest = min(5 * len(shares), _LARGEST_GRAM) if self.is_dense else 0
         self._gram_limit = max(_SMALL_GRAM, longest)
         self.index = np.arange(0)
