@@ -42,6 +42,9 @@ cdef struct Source:
     Fill fill
     void* context
     ptrdiff_t scratch_columns  # Columns of the block's height that `fill` needs.
+    # If not NULL, called on the complete block: it may rewrite the targets and the weights.
+    Fill finish
+    void* finish_context
 
 
 cdef struct Cursor:
@@ -68,6 +71,7 @@ cdef class Rows:
 
 cdef void* address(object array) except? NULL
 cdef void* allocate(size_t n_bytes) except NULL nogil
+cdef Column single_column(object array, bint stacked) except *
 cdef ptrdiff_t problem_start(const Source* source, ptrdiff_t problem) noexcept nogil
 cdef ptrdiff_t problem_at(const Source* source, ptrdiff_t position) noexcept nogil
 cdef void read_column(const Kernels* simd, const Column* column, const Span* span, double shift,

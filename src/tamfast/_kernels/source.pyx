@@ -465,6 +465,8 @@ cdef int read_block(Cursor* cursor, const double* shift) except -1 nogil:
             block.dense[j * block.ld + i] = 0
         if cursor.weights != NULL:
             cursor.weights[i] = 0
+    if source.finish != NULL:
+        source.finish(cursor, shift)
     return 0
 
 

@@ -1,0 +1,133 @@
+"""Any row source, read as the weighted least squares problem of one Newton step."""
+import numpy as np
+
+from libc.string cimport memcpy, memset
+
+from .simd cimport PAD, Block
+from .source cimport FLOAT64, Column, Cursor, Rows, address, read_column, single_column
+
+
+cdef extern from "glm.h" nogil:
+    enum:
+        N_MEMORIES "TF_N_MEMORIES"
+        N_TALLIES "TF_N_TALLIES"
+        N_LOSSES "TF_N_LOSSES"
+        FIRST_ROBUST "TF_HUBER"
+
+    ctypedef struct Working "tf_working":
+        ptrdiff_t n_padded
+        const double* linear
+        const double* offset
+        double level, parameter, quantile, curvature, shift
+        int guess
+        double* response
+        double* weights
+        double* tallies[N_TALLIES]
+        const double* previous[N_MEMORIES]
+        double* current[N_MEMORIES]
+
+    ctypedef struct Loops "tf_glm":
+        void (*reweigh[N_LOSSES])(const Working*) noexcept nogil
+
+    const Loops* tf_glm_at(int level)
+
+
+# In the order of glm.h.
+LOSSES = ("gaussian", "binomial", "poisson", "gamma", "huber", "quantile")
+cdef double ONE = 1
+
+
+cdef struct Point:
+    int loss, guess
+    double quantile
+    Column y, offset
+    const double* thetas
+    const double* parameters
+    const double* curvatures
+    const double* previous
+    double* current
+    ptrdiff_t memory_stride
+
+
+def new_memory(ptrdiff_t n_positions):
+    """What a robust loss keeps of each position. The first row holds the residuals."""
+    return np.zeros((N_MEMORIES, n_positions + PAD))
+
+
+cdef class WorkingRows(Rows):
+    """`rows`, of one target, with the working response and weights at `thetas` in place of its own.
+
+    `thetas` is (problems, columns + 1), or None to start from y. `parameters` and `curvatures` hold
+    one number for each problem, as glm.h describes. With `tallied`, the tallies follow the response
+    as further targets. A robust loss reads `memory[0]` and writes `memory[1]`. `subset`, a pair
+    (bounds, order), replaces the groups of `rows`.
+    """
+    cdef Point point
+    cdef readonly double n_nonzero
+    cdef readonly ptrdiff_t n_targets
+
+    def __init__(self, Rows rows, str loss, double quantile, thetas, parameters, curvatures,
+                 offset, memory, subset, bint tallied):
+        cdef Point* point = &self.point
+        self.owners = [rows, thetas, parameters, curvatures, offset, memory, subset]
+        self.source = rows.source
+        point.loss, point.guess, point.quantile = LOSSES.index(loss), thetas is None, quantile
+        point.y = rows.source.targets.columns[0]
+        if offset is not None:
+            point.offset = single_column(offset, offset.ndim == 2)
+        point.thetas, point.parameters = <double*>address(thetas), <double*>address(parameters)
+        point.curvatures = <double*>address(curvatures)
+        if point.loss >= FIRST_ROBUST:
+            point.previous, point.current = <double*>address(memory[0]), <double*>address(memory[1])
+            point.memory_stride = memory[0].shape[1]
+        if subset is not None:
+            self.source.bounds = <const ptrdiff_t*>address(subset[0])
+            self.source.order = <const ptrdiff_t*>address(subset[1])
+        if self.source.weights.data == NULL:
+            self.source.weights = Column(<const char*>&ONE, 0, 0, FLOAT64)
+        self.n_targets = 1 + (N_TALLIES - (point.loss < FIRST_ROBUST) if tallied else 0)
+        self.n_nonzero = (<object>rows).n_nonzero + self.n_targets - 1
+        self.source.targets.n_columns = 0
+        self.source.width += self.n_targets - 1
+        self.source.scratch_columns += N_MEMORIES + 1
+        self.source.finish, self.source.finish_context = reweigh, point
+
+    def __dealloc__(self):
+        # They belong to the wrapped source.
+        self.source.design.columns = self.source.targets.columns = NULL
+
+
+cdef int reweigh(Cursor* cursor, const double* shift) except -1 nogil:
+    cdef const Point* point = <const Point*>cursor.source.finish_context
+    cdef Block design = cursor.block
+    cdef ptrdiff_t j, ld = design.ld, d = cursor.source.n_columns, problem = cursor.span.problem
+    cdef ptrdiff_t n_tallies = cursor.source.width - d - 2, at = cursor.position - design.n_rows
+    cdef double* spare = cursor.scratch + (cursor.source.scratch_columns - N_MEMORIES - 1) * ld
+    cdef const double* theta
+    cdef Working w
+    memset(&w, 0, sizeof(w))
+    design.n_dense = d - design.n_sparse
+    w.n_padded, w.guess, w.quantile = design.n_padded, point.guess, point.quantile
+    w.parameter, w.curvature = point.parameters[problem], point.curvatures[problem]
+    w.response, w.weights, w.shift = design.dense + design.n_dense * ld, cursor.weights, shift[d]
+    w.linear, w.offset = cursor.work, cursor.zeros
+    read_column(cursor.simd, &point.y, &cursor.span, 0, w.response)
+    if point.offset.data != NULL:
+        read_column(cursor.simd, &point.offset, &cursor.span, 0, cursor.work + ld)
+        w.offset = cursor.work + ld
+    if not point.guess:
+        theta = point.thetas + problem * (d + 1)
+        cursor.simd.multiply(&design, theta, cursor.work)
+        w.level = theta[d]
+        for j in range(design.n_sparse, d):
+            w.level += shift[j] * theta[j]
+    for j in range(N_TALLIES):
+        w.tallies[j] = w.response + (1 + j) * ld if j < n_tallies else spare + N_MEMORIES * ld
+    for j in range(N_MEMORIES if point.current != NULL else 0):
+        w.previous[j], w.current[j] = point.previous + j * point.memory_stride + at, spare + j * ld
+    tf_glm_at(cursor.simd.level).reweigh[point.loss](&w)
+    # Whole vectors would run into the positions of another thread.
+    for j in range(N_MEMORIES if point.current != NULL and n_tallies else 0):
+        memcpy(point.current + j * point.memory_stride + at, w.current[j],
+               design.n_rows * sizeof(double))
+    return 0
