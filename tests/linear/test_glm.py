@@ -218,6 +218,29 @@ def test_many_rows_start_from_a_subsample(family, n_threads, rng):
     assert (tf.glm(X, y, family).coef == fit.coef).all()
 
 
+@pytest.mark.parametrize("family", LIKELIHOODS)
+@pytest.mark.parametrize("form", ["plain", "sparse", "collinear", "grouped", "holed", "rare"])
+def test_reusing_the_hessian_changes_no_answer(family, form, rng, monkeypatch):
+    X, y = problem(rng, family, 40_000, 3)
+    options = {"penalty": 1e-3 * (form == "sparse"), "offset": X[:, 0] / 4}
+    if form == "sparse":
+        X = scipy.sparse.csr_array(X.clip(0))
+    elif form == "collinear":
+        X[:, 2] = X[:, 0] + X[:, 1]
+    elif form == "grouped":
+        options["group"] = rng.integers(2, size=len(y))
+    elif form == "holed":
+        X[5], options["sample_weight"] = np.nan, np.arange(len(y)) % 5
+    elif form == "rare":
+        X[:, 2] = np.arange(len(y)) % 1000 == 7
+    expected = tf.glm(X, y, family, **options)
+    monkeypatch.setattr("tamfast.solvers.working._DEAR_PASS", 0)
+    fit = tf.glm(X, y, family, **options)
+    assert (abs(fit.coef - expected.coef) < 1e-4 * expected.stderr).all()
+    assert_allclose(fit.stderr, expected.stderr, rtol=1e-2 if form == "rare" else 1e-3)
+    assert_allclose(fit.deviance, expected.deviance, rtol=1e-10)
+
+
 def test_rows_that_the_subsample_misses_still_count(rng):
     X, y = problem(rng, "poisson", 20_000, 2)
     X[-1], y[-1] = 400 * tf.glm(X, y, "poisson").coef, 1

@@ -3,8 +3,10 @@ import numpy as np
 
 from libc.string cimport memcpy, memset
 
+from .passes cimport gram_block_rows
 from .simd cimport PAD, Block
-from .source cimport FLOAT64, Column, Cursor, Rows, address, read_column, single_column
+from .source cimport (FLOAT64, Column, Cursor, Rows, address, advance, close_cursor, open_cursor,
+                      read_block, read_column, seek, single_column)
 
 
 cdef extern from "glm.h" nogil:
@@ -22,6 +24,7 @@ cdef extern from "glm.h" nogil:
         int guess
         double* response
         double* weights
+        double* scores
         double* tallies[N_TALLIES]
         const double* previous[N_MEMORIES]
         double* current[N_MEMORIES]
@@ -96,6 +99,38 @@ cdef class WorkingRows(Rows):
         # They belong to the wrapped source.
         self.source.design.columns = self.source.targets.columns = NULL
 
+    def add_gradients(self, ptrdiff_t start, ptrdiff_t stop, shifts, out):
+        """Adds Z' times the scores, and then the tallies, to `out`, (problems, width + tallies).
+
+        This takes no cross-products, and so does not clear what a row of zero weight holds.
+        """
+        cdef const double* shift = <double*>address(shifts)
+        cdef double* sums = <double*>address(out)
+        cdef double* own
+        cdef ptrdiff_t width = self.source.width, n_tallies = self.n_targets - 1
+        cdef Cursor cursor
+        cdef Block tallies
+        memset(&tallies, 0, sizeof(tallies))
+        with nogil:
+            try:
+                open_cursor(&cursor, &self.source, gram_block_rows(&self.source))
+                tallies.ld, tallies.n_dense = cursor.block.ld, n_tallies
+                tallies.dense = (cursor.block.dense
+                                 + (cursor.block.n_dense - 1 - n_tallies) * tallies.ld)
+                seek(&cursor, start, stop)
+                while advance(&cursor):
+                    read_block(&cursor, shift + cursor.span.problem * width)
+                    own = sums + cursor.span.problem * (width + n_tallies)
+                    tallies.n_padded = cursor.block.n_padded
+                    cursor.simd.correlate(&cursor.block, scores_of(&cursor), own)
+                    cursor.simd.correlate(&tallies, cursor.weights, own + width)
+            finally:
+                close_cursor(&cursor)
+
+
+cdef inline double* scores_of(const Cursor* cursor) noexcept nogil:
+    return cursor.work + 2 * cursor.block.ld
+
 
 cdef int reweigh(Cursor* cursor, const double* shift) except -1 nogil:
     cdef const Point* point = <const Point*>cursor.source.finish_context
@@ -110,7 +145,7 @@ cdef int reweigh(Cursor* cursor, const double* shift) except -1 nogil:
     w.n_padded, w.guess, w.quantile = design.n_padded, point.guess, point.quantile
     w.parameter, w.curvature = point.parameters[problem], point.curvatures[problem]
     w.response, w.weights, w.shift = design.dense + design.n_dense * ld, cursor.weights, shift[d]
-    w.linear, w.offset = cursor.work, cursor.zeros
+    w.linear, w.offset, w.scores = cursor.work, cursor.zeros, scores_of(cursor)
     read_column(cursor.simd, &point.y, &cursor.span, 0, w.response)
     if point.offset.data != NULL:
         read_column(cursor.simd, &point.offset, &cursor.span, 0, cursor.work + ld)

@@ -33,12 +33,20 @@ class Loss:
         self.parameters = np.where((low < means) & (means < high), means, 0.5)
         return None
 
-    def evaluate(self, thetas: np.ndarray | None, *, expected: bool = False) -> WorkingModel:
-        """With `expected`, the weights are the curvature's expectation, as inference needs."""
+    def evaluate(
+        self, thetas: np.ndarray | None, like: WorkingModel | None = None, *, expected: bool = False
+    ) -> WorkingModel:
+        """One pass, which reuses the Hessian of the model `like` where that saves much.
+
+        With `expected`, the weights are the curvature's expectation, as inference needs.
+        """
         curvatures = self.expected_curvatures() if expected else np.zeros_like(self.parameters)
-        return WorkingModel(
-            self.data, self.family, thetas, self.parameters, curvatures, self.memory
-        )
+        point = self.data, self.family, thetas, self.parameters, curvatures, self.memory
+        if like is not None and self.memory is None and self.data.is_large:
+            model = WorkingModel(*point, like)
+            if model.is_finite().all():
+                return model
+        return WorkingModel(*point)
 
     def expected_curvatures(self) -> np.ndarray:
         """Zero where the curvature does not depend on y, and so is its own expectation."""

@@ -18,6 +18,8 @@ from .working import WorkingModel
 
 # A subsample that needs more passes than this is probably separated.
 _MOST_SAMPLE_PASSES = 10
+# After a step that promises this share of the deviance, a gradient should confirm the optimum.
+_LAST_STEP = 1e-5
 # Along a step to infinity the weights vanish. Below this share of their first size, they have.
 _VANISHED = 1e-9
 
@@ -72,7 +74,8 @@ def reweight(loss: Loss, step: Step, tol: float, max_iter: int) -> Outcome:
         sampling_error = loss.data.rows.width / sample.bounds[-1] * len(loss.parameters)
         found = iterate(rough, step, _first_model(rough), sampling_error / 8, _MOST_SAMPLE_PASSES)
         if found.converged.all():
-            model = loss.evaluate(found.thetas)
+            sees_all = found.model.crosses.diagonal(axis1=1, axis2=2).all()
+            model = loss.evaluate(found.thetas, found.model if sees_all else None)
             # An extreme row that the subsample missed can make its fit a poor start.
             expected = found.deviances * model.total_weights / found.model.total_weights
             if (
@@ -104,7 +107,9 @@ def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: i
     accepted = active = np.ones(n_problems, bool)
     for _ in range(max_iter):
         if n_iter.any():
-            last, model = model, loss.evaluate(trials)
+            is_last = model.is_fresh and (promised < _LAST_STEP * deviances)[active].all()
+            last, model = model, loss.evaluate(trials, model if is_last else None)
+            first = first if first.is_fresh else model
             if model.previous_deviances is not None:
                 deviances = model.previous_deviances
             rise = model.deviances - deviances + step.penalties(trials) - step.penalties(anchors)
@@ -125,7 +130,7 @@ def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: i
         tolerances[accepted] = loss.tolerances(model, anchors, tol)[accepted]
         steps = np.where(accepted[:, None], trials - anchors, 0)
         decreases = _squares(model, steps, tolerances) + step.penalties(steps)
-        near = accepted & (decreases <= tolerances)
+        near = accepted & (decreases <= tolerances) & first.is_fresh
         if loss.family.known_scale is not None:
             # Newton's method is slow only while weights fade, and they may fade to nothing.
             movement = np.subtract(*first.squares(steps))
@@ -160,9 +165,7 @@ def conclude(loss: Loss, outcome: Outcome) -> WorkingModel:
 
     The last pass will do if the family's curvature is its own expectation and passes are dear.
     """
-    rows = loss.data.rows
-    is_dear = rows.n_positions * passes.gram_cost(rows) > 3e6
-    if is_dear and loss.family.known_scale is not None and outcome.converged.all():
+    if loss.data.is_large and loss.family.known_scale is not None and outcome.converged.all():
         return outcome.model
     model = loss.evaluate(outcome.thetas, expected=True)
     outcome.deviances = model.deviances.clip(0)

@@ -10,11 +10,14 @@ from .._kernels.glm import WorkingRows
 from .._kernels.source import DenseRows, Rows
 from ..data import passes
 from ..data.arrays import describe_row
+from ..data.threads import Split
 from .families import Family
 
 # A subsample is made of runs of this many rows, so that it reads whole cache lines in any layout.
 _RUN = 16
 _SAMPLE_SHARE = 1 / 16
+# In the units of `Split`.
+_DEAR_PASS = 2e7
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,11 @@ class Observations:
         rows = DenseRows([self.y], self.y.shape[-1], None, self.weights, self.groups, n_stacked)
         crosses, _ = passes.cross_products(rows, np.zeros((rows.n_problems, 2)))
         return crosses[:, 1, 1], crosses[:, 0, 1]
+
+    @property
+    def is_large(self) -> bool:
+        """Whether to save passes, at the price of standard errors from a Hessian one step old."""
+        return self.bounds[-1] * passes.gram_cost(self.rows) > _DEAR_PASS
 
     def by_position(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, in the order in which the rows are read."""
@@ -104,6 +112,7 @@ class WorkingModel:
     `shifts`, `crosses` and `counts` are the sums of `rows`, whose target is the working response.
     `total_weights` are the user's, which multiply a penalty. `deviances` and `squared_scores` are
     weighted sums over the rows. A robust loss adds `previous_deviances`, at the last coefficients.
+    Given a model `like` this one, the pass takes only the gradient, in O(nd), and is not fresh.
     """
 
     def __init__(
@@ -114,6 +123,7 @@ class WorkingModel:
         parameters: np.ndarray,
         curvatures: np.ndarray,
         memory: tuple[np.ndarray, np.ndarray] | None,
+        like: "WorkingModel | None" = None,
     ) -> None:
         d = data.rows.n_columns
         self.thetas = None if thetas is None else thetas.copy()
@@ -136,12 +146,43 @@ class WorkingModel:
         self.rows, tallied = WorkingRows(*point, False), WorkingRows(*point, True)
         shifts = np.zeros((len(self.shifts), tallied.width))
         shifts[:, : d + 2] = self.shifts
-        crosses, self.counts = passes.cross_products(tallied, shifts)
-        self.deviances, self.squared_scores, *rest = crosses[:, -1, d + 1 : -1].T.copy()
+        self.is_fresh = like is None
+        if like is None:
+            tallies = self._sum_products(tallied, shifts)
+        else:
+            tallies = self._sum_gradients(tallied, shifts, like)
+        self.deviances, self.squared_scores, *rest = tallies.T.copy()
         self.previous_deviances = rest[0] if rest else None
-        crosses[:, d + 1] = crosses[:, -1]
-        crosses[:, :, d + 1] = crosses[:, :, -1]
-        self.crosses = np.ascontiguousarray(crosses[:, : d + 2, : d + 2])
+
+    def _sum_products(self, tallied: WorkingRows, shifts: np.ndarray) -> np.ndarray:
+        crosses, self.counts = passes.cross_products(tallied, shifts)
+        width = self.rows.width
+        tallies = crosses[:, -1, width - 1 : -1].copy()
+        crosses[:, width - 1] = crosses[:, -1]
+        crosses[:, :, width - 1] = crosses[:, :, -1]
+        self.crosses = np.ascontiguousarray(crosses[:, :width, :width])
+        return tallies
+
+    def _sum_gradients(
+        self, tallied: WorkingRows, shifts: np.ndarray, like: "WorkingModel"
+    ) -> np.ndarray:
+        """The least squares problem that has this pass's gradient and the Hessian of `like`."""
+        assert self.thetas is not None
+        d, width, n_rows = tallied.n_columns, tallied.width, tallied.n_positions
+        split = Split(0, n_rows, n_rows * 2 * passes.read_cost(tallied), grain=256)
+        parts = np.zeros((split.n_threads, len(shifts), width + tallied.n_targets - 1))
+        split.run(lambda slot, a, b: tallied.add_gradients(a, b, shifts, parts[slot]))
+        sums = parts.sum(axis=0)
+        gradients, tallies = sums[:, [*range(d + 1), width - 1]], sums[:, width:]
+        multiples = self.total_weights / like.total_weights
+        self.crosses, self.counts = like.crosses * multiples[:, None, None], like.counts * multiples
+        fitted = self.as_vectors(self.thetas)
+        fitted[:, -1] -= self.shifts[:, d]
+        products = (self.crosses @ fitted[..., None])[..., 0] + gradients
+        # The deviance stands in for the squared working residuals, on which no step depends.
+        products[:, d] = (fitted * (products + gradients)).sum(axis=1) + tallies[:, 0]
+        self.crosses[:, d] = self.crosses[:, :, d] = products
+        return tallies
 
     @property
     def working_weights(self) -> np.ndarray:

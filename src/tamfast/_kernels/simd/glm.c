@@ -102,6 +102,7 @@ INLINE void reweigh(int loss, const tf_working *working)
         const vec inverse = 1 / t.curvature, step = t.score * inverse;
         store(w.weights + i, ZERO_WHERE_ZERO(weight, weight * t.curvature));
         store(w.response + i, ZERO_WHERE_ZERO(weight, fitted + (w.level - w.shift) + step));
+        store(w.scores + i, ZERO_WHERE_ZERO(weight, weight * t.score));
         store(w.tallies[TF_DEVIANCE] + i, t.deviance * inverse);
         store(w.tallies[TF_SQUARED_SCORE] + i, t.score * step);
         if (loss >= TF_HUBER)

@@ -24,6 +24,8 @@ typedef struct {
     /* In: y and the user's weights. Out: the working response less `shift`, and working weights. */
     double *response, *weights;
     double shift;
+    /* Out: each row's score times the user's weight. */
+    double *scores;
     /* Each row's term over its curvature, so that the weighted column sums to the tally. */
     double *tallies[TF_N_TALLIES];
     const double *previous[TF_N_MEMORIES];
