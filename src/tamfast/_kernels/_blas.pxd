@@ -51,3 +51,24 @@ cdef inline void tpqrt(int n_rows, int n, int panel, double* r_transposed, doubl
     cdef int info, zero = 0
     lapack.dtpqrt(&n_rows, &n, &zero, &panel, r_transposed, &n, columns, &ld,
                   work, &panel, work + panel * n, &info)
+
+
+cdef inline void potri(int n, double* r, int ldr) noexcept nogil:
+    """Overwrites R with the upper triangle of (R'R)^-1."""
+    cdef int info
+    lapack.dpotri("L", &n, r, &ldr, &info)
+
+
+cdef inline int pstrf(int n, double* a, int lda, double tolerance, int* pivots,
+                      double* work) noexcept nogil:
+    """As `potrf` with pivots, numbered from 1. Returns the rank. `work` holds 2n."""
+    cdef int info, rank
+    lapack.dpstrf("L", &n, a, &lda, pivots, &rank, &tolerance, work, &info)
+    return rank
+
+
+cdef inline void trsm(bint flip, int n, int n_columns, const double* r, int ldr, double* b,
+                      int ldb) noexcept nogil:
+    """b (n x n_columns) = R^-1 b, or R^-T b if flipped."""
+    cdef double one = 1
+    blas.dtrsm("R", "L", transposed(flip), "N", &n_columns, &n, &one, <double*>r, &ldr, b, &ldb)

@@ -6,7 +6,9 @@ has_vectors = cc.get_id() != 'msvc'
 levels = {'baseline': []}
 dispatch_args = []
 if has_vectors and host_machine.cpu_family() == 'x86_64'
-  levels += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma']}
+  # GCC 12 turns a scalar `if` around vector code into a mask of the first lane alone.
+  scalar_branches = cc.get_id() == 'gcc' ? ['-fno-tree-loop-if-convert'] : []
+  levels += {'avx2': ['-mavx2', '-mfma'], 'avx512': ['-mavx512f', '-mfma'] + scalar_branches}
   dispatch_args = ['-DTF_HAVE_X86']
 elif has_vectors and host_machine.cpu_family() == 'aarch64'
   levels += {'neon': []}
@@ -39,7 +41,8 @@ directives = [
 ]
 
 modules = [
-  'simd', 'source', 'passes', 'cholesky', 'labels', 'basis', 'ranges', 'smoothing', 'coordinate',
+  'simd', 'source', 'passes', 'cholesky', 'labels', 'basis', 'terms', 'ranges',
+  'reduction', 'criteria', 'smoothing', 'coordinate',
   'lasso', 'sgd', 'glm', 'rolling', 'leverage', 'sparse', 'single',
 ]
 foreach name : modules

@@ -1,5 +1,6 @@
 """Columns of any data frame, by name."""
 
+import datetime
 import difflib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -56,6 +57,20 @@ def as_column(values: Any, name: str) -> np.ndarray:
     return column
 
 
+def as_seconds(column: np.ndarray) -> np.ndarray | None:
+    """Dates as seconds since 1970, times of day and durations as seconds. None for other values."""
+    if column.dtype.kind == "O":
+        first = next((value for value in column if value is not None), None)
+        if isinstance(first, datetime.time):
+            epoch = datetime.date(1970, 1, 1)
+            column = np.array([t and datetime.datetime.combine(epoch, t) for t in column], "M8[us]")
+        elif isinstance(first, datetime.date | datetime.timedelta):
+            column = column.astype("M8[us]" if isinstance(first, datetime.date) else "m8[us]")
+    if column.dtype.kind == "M":
+        column = column - np.datetime64(0, "s")
+    return column / np.timedelta64(1, "s") if column.dtype.kind == "m" else None
+
+
 class Frame:
     """A pandas, Polars or Arrow frame, or a dict of arrays. Only the columns asked for are read."""
 
@@ -75,6 +90,10 @@ class Frame:
                 f"not {type(native).__name__}"
             ) from None
         self.names = self._frame.columns
+
+    @property
+    def n_rows(self) -> int:
+        return len(self[self.names[0]]) if self.names else 0
 
     def __getitem__(self, name: Any) -> Any:
         """The column as its library holds it."""

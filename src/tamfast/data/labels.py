@@ -51,7 +51,7 @@ def sort_levels(levels: list[Any]) -> list[Any]:
         return sorted(levels, key=lambda level: (type(level).__name__, repr(level)))
 
 
-def _plain(label: Any) -> Any:
+def plain_label(label: Any) -> Any:
     """A label as a built-in value, or None if it is missing."""
     if type(label) in (str, int, bool):
         return label
@@ -101,18 +101,44 @@ def read_labels(values: Any, name: str) -> Labels:
     """Codes in no set order. A missing label has the level None; two codes may share a level."""
     if _holds_text(values):
         codes, levels = _encode_series(as_series(values))
-        return Labels(codes, [_plain(level) for level in levels])
+        return Labels(codes, [plain_label(level) for level in levels])
     # NumPy would turn a list of text and NaN into text alone.
     column = as_column(np.array(values, object) if isinstance(values, list) else values, name)
     if column.dtype.kind in "OT":
         seen: dict[Any, int] = {}
         codes = np.array([seen.setdefault(x, len(seen)) for x in column.tolist()], np.int32)
-        return Labels(codes, [_plain(level) for level in seen])
+        return Labels(codes, [plain_label(level) for level in seen])
     codes, firsts = encode(column[:, None].view(np.uint8))
     distinct = column[firsts]
     if distinct.dtype.kind in "iubU":
         return Labels(codes, distinct.tolist())
-    return Labels(codes, [_plain(level) for level in distinct])
+    return Labels(codes, [plain_label(level) for level in distinct])
+
+
+def holds_labels(values: Any) -> bool:
+    """Whether a column is text, categories or booleans, not numbers or times."""
+    if _holds_text(values):
+        return True
+    if is_series(values) and as_series(values).dtype.is_boolean():
+        return True
+    column = as_column(values, "by=")
+    if column.dtype.kind == "O":
+        return any(isinstance(value, str | bool) for value in column)
+    return column.dtype.kind in "USTb" or str(getattr(values, "dtype", "")) == "category"
+
+
+def declared_order(values: Any) -> list[Any] | None:
+    """The categories of an ordered categorical column."""
+    if not is_series(values):
+        return None
+    import narwhals
+
+    series = as_series(values)
+    if not narwhals.is_ordered_categorical(series):
+        return None
+    is_enum = series.dtype == narwhals.Enum
+    categories = series.dtype.categories if is_enum else series.cat.get_categories().to_list()
+    return [plain_label(category) for category in categories]
 
 
 def combine_labels(parts: list[Labels]) -> Labels:
@@ -135,16 +161,10 @@ def code_labels(
     noun: str,
     *,
     counted: np.ndarray | None = None,
-    allow_unseen: bool = False,
-    remedy: str = "refit with it",
 ) -> Labels:
     """`labels` coded by `levels`, refusing a missing or unseen label in a `counted` row."""
     known = set(levels)
-    refused = [
-        code
-        for code, level in enumerate(labels.levels)
-        if level is None or not (allow_unseen or level in known)
-    ]
+    refused = [code for code, level in enumerate(labels.levels) if level not in known]
     if refused:
         bad = np.isin(labels.codes, refused)
         if counted is not None:
@@ -154,5 +174,5 @@ def code_labels(
             level = labels.levels[labels.codes[row]]
             if level is None:
                 raise ValueError(f"{name} has a missing value in row {row}")
-            raise ValueError(f"{name} has the unseen {noun} {level!r} in row {row}; {remedy}")
+            raise ValueError(f"{name} has the unseen {noun} {level!r} in row {row}; refit with it")
     return labels.in_terms_of(levels)

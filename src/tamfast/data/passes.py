@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from .._kernels.passes import Pass, round_exact_products, symmetrize
 from .._kernels.source import Rows
 from .memory import require_gram_memory, spare_bytes
+from .progress import Advance
 from .threads import Split
 
 _GRAIN = 256
@@ -39,7 +40,9 @@ def estimate_shifts(rows: Rows) -> np.ndarray:
     return shifts
 
 
-def cross_products(rows: Rows, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cross_products(
+    rows: Rows, shifts: np.ndarray, progress: Advance | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each problem's Z'WZ, (problems, width, width), and its count of rows with weight."""
     width, n_problems = rows.width, rows.n_problems
     require_gram_memory(width, n_problems)
@@ -56,6 +59,8 @@ def cross_products(rows: Rows, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarr
         own_counts[slot] += Pass(rows, True).accumulate(
             start, stop, shifts, crosses, counts, shared[slot], own_crosses[slot]
         )
+        if progress:
+            progress(stop - start)
 
     split.run(work)
     with np.errstate(over="ignore", invalid="ignore"):

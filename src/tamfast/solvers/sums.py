@@ -7,6 +7,15 @@ import numpy as np
 from .triangles import column_norms, qr_triangle, semidefinite_root
 
 
+def shift_cross(cross: np.ndarray, move: np.ndarray) -> np.ndarray:
+    """Cross-products (..., width, width) after `move` (..., width) is added to every row."""
+    if not move.any():
+        return cross
+    ones = cross[..., -1, :]
+    half = (ones + ones[..., -1:] / 2 * move)[..., None] * move[..., None, :]
+    return cross + (half + half.swapaxes(-1, -2))
+
+
 @dataclass(frozen=True)
 class Sums:
     """Z'WZ for Z = [X, y, 1] - shift, as `matrix` itself or as a factor F with F'F = Z'WZ.
@@ -49,11 +58,11 @@ class Sums:
         move = self.shift - shift
         if not move.any():
             return self
-        ones = self.matrix[:, -1]
         if self.is_factor:
-            return replace(self, shift=shift, matrix=self.matrix + np.outer(ones, move))
-        half = np.outer(ones + ones[-1] / 2 * move, move)
-        return replace(self, shift=shift, matrix=self.matrix + (half + half.T))
+            return replace(
+                self, shift=shift, matrix=self.matrix + np.outer(self.matrix[:, -1], move)
+            )
+        return replace(self, shift=shift, matrix=shift_cross(self.matrix, move))
 
     def about(self, fit_intercept: bool) -> "Sums":
         """As a solver reads them: without an intercept the columns must not be shifted."""

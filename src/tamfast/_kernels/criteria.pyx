@@ -1,0 +1,201 @@
+"""REML and GCV of one group, with their derivatives in the log smoothing weights (Wood, 2011).
+
+With M, b the reduced products, S = diag(s) the penalty and B = (M + S)^-1: theta = B b, the
+penalized deviance is D = y'y - b'theta, RSS = D - theta'S theta, and edf = tr(B M). For n rows and
+k unpenalized directions, the criteria to minimise are
+
+    REML   (n - k) log D + log|M + S| - log|S|,     or D / scale + ... for a known scale
+    GCV    n log RSS - 2n log(n - k - edf),         or RSS / scale + 2 edf
+"""
+from libc.math cimport INFINITY, exp, log
+from libc.string cimport memcpy
+
+from . cimport _blas
+from .passes cimport mirror
+
+# The rounding of the scaled products. No penalty and no deviance is taken to be smaller.
+cdef double FLOOR = 1e-13
+
+
+cdef size_t criterion_size(const Criterion* criterion) noexcept nogil:
+    cdef size_t q = criterion.n_penalized
+    return q * (q * (3 if criterion.is_gcv else 1) + 2 * criterion.n_weights + 8)
+
+
+cdef void place_criterion(Criterion* criterion, double* memory) noexcept nogil:
+    cdef ptrdiff_t q = criterion.n_penalized
+    criterion.penalty, criterion.theta, criterion.inverse = memory, memory + q, memory + 2 * q
+    criterion.work = criterion.inverse + q * q
+
+
+cdef inline double unit_of(const Group* group, ptrdiff_t i) noexcept nogil:
+    """From a penalty to the same in scaled coordinates."""
+    cdef double scale = group.reduced.scale[group.reduced.n_kept + i]
+    return group.total_weight * scale * scale
+
+
+cdef void fit_group(Criterion* criterion, const Group* group, const double* rho) noexcept nogil:
+    cdef ptrdiff_t i, j, q = criterion.n_penalized, n = group.reduced.size
+    cdef const double* products = group.reduced.matrix + group.reduced.n_kept * (n + 1)
+    cdef double* s = criterion.penalty
+    cdef double* theta = criterion.theta
+    cdef double* factor = criterion.inverse
+    cdef double weight, floor = FLOOR
+    memcpy(s, criterion.stated, q * sizeof(double))
+    for j in range(criterion.n_weights):
+        weight = exp(rho[j])
+        for i in range(q):
+            s[i] += weight * criterion.diagonals[j * q + i]
+    for i in range(q):
+        s[i] = min(s[i] * unit_of(group, i), 1e100)
+    while q:
+        for i in range(q):
+            s[i] = max(s[i], floor)
+            memcpy(factor + i * (q + 1), products + i * (n + 1), (q - i) * sizeof(double))
+            factor[i * (q + 1)] += s[i]
+            theta[i] = products[i * n + q]
+        # Ill-conditioned unpenalized directions leave more than the usual rounding behind.
+        floor *= 100
+        if _blas.potrf(q, factor, q) == 0 or floor > 1e100:
+            _blas.potrs(q, factor, q, 1, theta, q)
+            break
+    criterion.deviance = products[q * (n + 1)]
+    criterion.rss = criterion.log_determinant = 0
+    for i in range(q):
+        criterion.deviance -= theta[i] * products[i * n + q]
+        criterion.rss -= s[i] * theta[i] * theta[i]
+        criterion.log_determinant += log(factor[i * (q + 1)] ** 2 / s[i])
+    criterion.deviance = max(criterion.deviance, 0)
+    criterion.rss = max(criterion.rss + criterion.deviance, 0)
+
+
+cdef double invert(Criterion* criterion) noexcept nogil:
+    """Turns the factor into B, and returns the edf."""
+    cdef ptrdiff_t i, q = criterion.n_penalized
+    cdef double edf = 0
+    if q:
+        _blas.potri(q, criterion.inverse, q)
+        mirror(criterion.inverse, q)
+    for i in range(q):
+        edf += 1 - criterion.inverse[i * (q + 1)] * criterion.penalty[i]
+    return edf
+
+
+cdef bint is_informative(const Group* group) noexcept nogil:
+    """Whether the unpenalized directions leave any rows, and any of the target, to smooth."""
+    cdef ptrdiff_t n = group.reduced.size
+    return group.count > group.reduced.n_kept and group.reduced.matrix[n * n - 1] > FLOOR
+
+
+cdef inline double precision_of(const Criterion* criterion, const Group* group) noexcept nogil:
+    """One over the known scale, for the scaled target."""
+    return 1 / (criterion.known_scale * group.reduced.scale[group.reduced.size - 1] ** 2)
+
+
+cdef double score(Criterion* criterion, const Group* group) noexcept nogil:
+    """The criterion of the group last fitted. For GCV this inverts."""
+    cdef double edf, left = group.count - group.reduced.n_kept
+    if not criterion.is_gcv:
+        return criterion.log_determinant + (
+            criterion.deviance * precision_of(criterion, group) if criterion.known_scale
+            else left * log(criterion.deviance + FLOOR))
+    edf = invert(criterion)
+    if criterion.known_scale:
+        return criterion.rss * precision_of(criterion, group) + 2 * edf
+    if left - edf < 1e-6:
+        return INFINITY
+    return group.count * (log(criterion.rss + FLOOR) - 2 * log(left - edf))
+
+
+cdef void reml_by_coordinate(Criterion* criterion, const Group* group, double* slope,
+                             double* pull) noexcept nogil:
+    """Derivatives in log s: `slope`, and in place of B the Hessian less diag(slope)."""
+    cdef ptrdiff_t i, k, q = criterion.n_penalized
+    cdef const double* s = criterion.penalty
+    cdef const double* theta = criterion.theta
+    cdef double* row
+    cdef double first, second = 0
+    invert(criterion)
+    if criterion.known_scale:
+        first = precision_of(criterion, group)
+    else:
+        first = (group.count - group.reduced.n_kept) / (criterion.deviance + FLOOR)
+        second = first / (criterion.deviance + FLOOR)
+    for i in range(q):
+        pull[i] = first * s[i] * theta[i] * theta[i]
+        row = criterion.inverse + i * q
+        slope[i] = pull[i] + s[i] * row[i] - 1
+        for k in range(q):
+            row[k] = -s[i] * s[k] * (row[k] * (row[k] + 2 * first * theta[i] * theta[k])
+                                     + second * (theta[i] * theta[k]) ** 2)
+        row[i] += 1
+
+
+cdef void gcv_by_coordinate(Criterion* criterion, const Group* group, double* slope,
+                            double* work) noexcept nogil:
+    """As `reml_by_coordinate`, with C = B S B and z = B S theta."""
+    cdef ptrdiff_t i, k, q = criterion.n_penalized
+    cdef const double* s = criterion.penalty
+    cdef const double* theta = criterion.theta
+    cdef double* z = work
+    cdef double* rss_slope = z + q
+    cdef double* edf_slope = rss_slope + q
+    cdef double* weighted = edf_slope + q
+    cdef double* sandwich = weighted + q * q
+    cdef double* row
+    cdef double b, c, left = group.count - group.reduced.n_kept
+    cdef double by_rss, by_edf = 2, rss_bend = 0, edf_bend = 0
+    for i in range(q):
+        z[i] = 0
+        for k in range(q):
+            weighted[i * q + k] = criterion.inverse[i * q + k] * s[k]
+            z[i] += weighted[i * q + k] * theta[k]
+        left -= 1 - weighted[i * (q + 1)]
+    _blas.gemm(False, False, q, q, q, 1, weighted, q, criterion.inverse, q, 0, sandwich, q)
+    if criterion.known_scale:
+        by_rss = precision_of(criterion, group)
+    else:
+        by_rss, by_edf = group.count / (criterion.rss + FLOOR), 2 * group.count / left
+        rss_bend, edf_bend = -by_rss / (criterion.rss + FLOOR), by_edf / left
+    for i in range(q):
+        rss_slope[i] = 2 * s[i] * z[i] * theta[i]
+        edf_slope[i] = s[i] * (sandwich[i * (q + 1)] - criterion.inverse[i * (q + 1)])
+        slope[i] = by_rss * rss_slope[i] + by_edf * edf_slope[i]
+    for i in range(q):
+        row = criterion.inverse + i * q
+        for k in range(q):
+            b, c = row[k], sandwich[i * q + k]
+            row[k] = (
+                2 * s[i] * s[k] * (by_edf * b * (b - c) + by_rss * (
+                    theta[i] * theta[k] * (b - c) - b * (z[i] * theta[k] + z[k] * theta[i])))
+                + rss_bend * rss_slope[i] * rss_slope[k] + edf_bend * edf_slope[i] * edf_slope[k])
+
+
+cdef void add_derivatives(Criterion* criterion, const Group* group, const double* rho,
+                          double* gradient, double* hessian, double* pull) noexcept nogil:
+    """Adds the derivatives in rho of the group last scored.
+
+    For REML, `pull` gets the part of the gradient that is due to the deviance.
+    """
+    cdef ptrdiff_t i, j, q = criterion.n_penalized, n_weights = criterion.n_weights
+    cdef double* shares = criterion.work
+    cdef double* half = shares + n_weights * q
+    cdef double* slope = half + n_weights * q
+    cdef double* rest = slope + q
+    cdef double weight, total
+    if criterion.is_gcv:
+        gcv_by_coordinate(criterion, group, slope, rest)
+    else:
+        reml_by_coordinate(criterion, group, slope, rest)
+    for j in range(n_weights):
+        weight, total = exp(rho[j]), 0
+        for i in range(q):
+            # The derivative of log s[i] in rho[j], which is zero while s[i] is held at the floor.
+            shares[j * q + i] = 0 if criterion.penalty[i] == FLOOR else (
+                weight * criterion.diagonals[j * q + i] * unit_of(group, i) / criterion.penalty[i])
+            total += shares[j * q + i] * slope[i]
+            pull[j] += shares[j * q + i] * rest[i]
+        gradient[j] += total
+        hessian[j * (n_weights + 1)] += total
+    _blas.gemm(False, False, n_weights, q, q, 1, shares, q, criterion.inverse, q, 0, half, q)
+    _blas.gemm(False, True, n_weights, n_weights, q, 1, half, q, shares, q, 1, hessian, n_weights)

@@ -1,0 +1,140 @@
+#include "vector.h"
+
+#include "basis.h"
+
+#if HAS_VECTORS
+INLINE vec larger(vec a, vec b)
+{
+    mask first = (mask)(a > b);
+    return (vec)(((mask)a & first) | ((mask)b & ~first));
+}
+#else
+INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
+#endif
+
+INLINE vec smaller(vec a, vec b) { return -larger(-a, -b); }
+
+/* To the nearest integer, for magnitudes below 2^51. */
+INLINE vec nearest(vec x) { return (x + 6755399441055744.0) - 6755399441055744.0; }
+
+INLINE void repeat_last(double *x, ptrdiff_t n)
+{
+    for (ptrdiff_t i = n; i % LANES; i++)
+        x[i] = x[n - 1];
+}
+
+static double normalize(double *u, ptrdiff_t n, double scale)
+{
+    vec most = splat(0), poison = splat(0);
+    double result = 0, flag = 0;
+    repeat_last(u, n);
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec x = load(u + i) * scale;
+        store(u + i, x);
+        most = larger(larger(x, -x), most);
+        poison += x - x;
+    }
+    for (int k = 0; k < LANES; k++) {
+        result = LANE(most, k) > result ? LANE(most, k) : result;
+        flag += LANE(poison, k);
+    }
+    return result + flag;
+}
+
+static int widen(double *x, ptrdiff_t n, double *range)
+{
+    vec low = splat(range[0]), high = splat(range[1]), poison = splat(0);
+    int finite = 1;
+    repeat_last(x, n);
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec value = load(x + i);
+        low = smaller(value, low), high = larger(value, high);
+        poison += value - value;
+    }
+    for (int k = 0; k < LANES; k++) {
+        range[0] = LANE(low, k) < range[0] ? LANE(low, k) : range[0];
+        range[1] = LANE(high, k) > range[1] ? LANE(high, k) : range[1];
+        finite &= LANE(poison, k) == 0;
+    }
+    return finite;
+}
+
+INLINE void horner(const double *table, ptrdiff_t n_powers, ptrdiff_t width, const double *t,
+                   ptrdiff_t n, int offset, double *restrict values, int *restrict columns)
+{
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const double *piece = table + columns[i] * n_powers * width;
+        columns[i] += offset;
+        if (width == TF_RUN) {
+            double sum[TF_RUN], next[TF_RUN];
+            memcpy(sum, piece, sizeof sum);
+            UNROLL for (ptrdiff_t p = 1; p < n_powers; p++) {
+                memcpy(next, piece + p * TF_RUN, sizeof next);
+                add_run(next, t[i], sum);
+                memcpy(sum, next, sizeof sum);
+            }
+            memcpy(values + i * TF_RUN, sum, sizeof sum);
+            continue;
+        }
+        for (ptrdiff_t k = 0; k < width; k++) {
+            double sum = piece[k];
+            for (ptrdiff_t p = 1; p < n_powers; p++)
+                sum = sum * t[i] + piece[p * width + k];
+            values[i * width + k] = sum;
+        }
+    }
+}
+
+static void pieces(const tf_pieces *spec, double *u, ptrdiff_t n, int offset, double *values, int *columns)
+{
+    const tf_pieces s = *spec;
+    const double count = (double)s.n_pieces;
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec x = (smaller(larger(load(u + i), splat(s.lowest)), splat(s.highest)) - s.origin) * s.per_unit;
+        vec piece;
+        if (s.wraps)
+            x -= count * nearest(x / count - 0.5);
+        /* A NaN loses both comparisons, so the piece is always one of the table's. */
+        piece = smaller(larger(nearest(x - 0.5), splat(0)), splat(count - 1));
+        store(u + i, x - piece);
+        UNROLL for (int k = 0; k < LANES; k++)
+            columns[i + k] = (int)LANE(piece, k);
+    }
+    if (s.width == TF_RUN && s.n_powers == TF_RUN)
+        horner(s.table, TF_RUN, TF_RUN, u, n, offset, values, columns);
+    else
+        horner(s.table, s.n_powers, s.width, u, n, offset, values, columns);
+}
+
+static void harmonics(const double *u, ptrdiff_t n, double turns, ptrdiff_t m, double *values, ptrdiff_t ld)
+{
+    double *cosines = values, *sines = values + m * ld;
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        /* Taylor series for a quarter of the reduced angle, which is within pi/4; then doubled twice. */
+        vec x = load(u + i) * turns, angle = (x - nearest(x)) * 1.5707963267948966;
+        vec square = angle * angle, c = splat(1), s = splat(1);
+        UNROLL for (int k = 16; k > 0; k -= 2) {
+            c = multiply_add(square * (-1.0 / (k * (k - 1))), c, splat(1));
+            s = multiply_add(square * (-1.0 / (k * (k + 1))), s, splat(1));
+        }
+        s *= angle;
+        UNROLL for (int k = 0; k < 2; k++) {
+            vec doubled = 2 * s * c;
+            c = (c - s) * (c + s), s = doubled;
+        }
+        store(cosines + i, c), store(sines + i, s);
+    }
+    for (ptrdiff_t j = 1; j < m; j++)
+        for (ptrdiff_t i = 0; i < n; i += LANES) {
+            vec c = load(cosines + (j - 1) * ld + i), s = load(sines + (j - 1) * ld + i);
+            store(cosines + j * ld + i, c * load(cosines + i) - s * load(sines + i));
+            store(sines + j * ld + i, s * load(cosines + i) + c * load(sines + i));
+        }
+}
+
+const tf_basis TF_TABLE(basis) = {
+    .normalize = normalize,
+    .widen = widen,
+    .pieces = pieces,
+    .harmonics = harmonics,
+};

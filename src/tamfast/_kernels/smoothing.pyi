@@ -1,0 +1,15 @@
+from typing import Any
+
+from numpy import ndarray
+
+class Smoother:
+    def __init__(
+        self,
+        plan: Any,
+        sums: tuple[ndarray, ndarray, ndarray, ndarray],
+        result: tuple[ndarray, ndarray, ndarray, ndarray | None, ndarray],
+        gcv: bool,
+        shared: bool,
+        known_scale: float,
+    ) -> None: ...
+    def solve(self, first: int, last: int, choose: bool) -> None: ...

@@ -1,0 +1,1 @@
+"""`AdditiveModel`: formulas, frames, groups and model files."""

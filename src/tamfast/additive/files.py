@@ -1,0 +1,7 @@
+"""Model files."""
+
+from .base import ModelBase
+
+
+class Saving(ModelBase):
+    pass

@@ -1,0 +1,49 @@
+"""From a frame to a fitted model: survey the rows, sum them, and solve."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..data.frames import Frame
+from ..data.progress import progress_bar
+from ..solvers.convergence import ConvergenceWarning
+from ..solvers.smoothing import GramStack, smooth
+from .fitted import Fitted
+from .group_sums import sum_groups
+from .layout import Layout
+from .specification import Specification
+from .survey import survey_of
+from .table import Table
+
+
+def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: bool) -> Fitted:
+    spec = spec.for_frame(frame)
+    table = Table(frame, spec, fitting=True, sample_weight=sample_weight)
+    layout = Layout.learn(spec, survey_of(table))
+    with progress_bar(progress, "Summing", table.n_rows, "rows") as advance:
+        sums = sum_groups(layout.open(table), progress=advance)
+    return solve_sums(layout, sums, progress)
+
+
+def solve_sums(
+    layout: Layout, sums: GramStack, progress: bool = False, keep: np.ndarray | None = None
+) -> Fitted:
+    """Chooses the smoothing, unless it is to `keep` these log weights, and solves."""
+    spec = layout.spec
+    with progress_bar(progress, "Smoothing", len(sums.counts), "groups") as advance:
+        smoothed = smooth(
+            layout.plan,
+            sums,
+            spec.criterion if keep is None else None,
+            shared=spec.shared_smoothing,
+            log_weights=keep,
+            progress=advance,
+        )
+    if not np.isfinite(smoothed.thetas).all():
+        raise ValueError("the coefficients overflow float64; rescale the target or the weights")
+    if not smoothed.converged.all():
+        count = np.count_nonzero(~smoothed.converged)
+        message = f"the search for smoothing weights did not converge in {count} group(s)"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return Fitted(layout, sums, smoothed)

@@ -1,0 +1,7 @@
+"""Uncertainty and summaries of an additive model."""
+
+from .base import ModelBase
+
+
+class Inference(ModelBase):
+    pass

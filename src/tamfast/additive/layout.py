@@ -1,0 +1,170 @@
+"""Learned effects placed in a Gram's columns, and opened on a table as a row source."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._kernels.basis import Basis
+from .._kernels.terms import TermRows, place_of
+from ..data.labels import Labels
+from ..data.memory import require_memory
+from ..effects import Effect, Factor
+from ..solvers.smoothing import Plan
+from .scaling import Scaling
+from .specification import Specification
+from .survey import Survey, positions, require_same_times
+from .table import Table
+
+# What tam-ml adds to every coefficient's penalty.
+_TAM_RIDGE = 1e-6
+
+
+class Layout:
+    """The effects of `spec`, which have learned already, over the groups of `survey`.
+
+    A Gram's columns are the terms' in the order of `placed`, then the target, then the ones.
+    Term t, counting in formula order, has the columns ``columns[t]``; in `plan` it is term t + 1,
+    after the intercept.
+    """
+
+    def __init__(self, spec: Specification, survey: Survey) -> None:
+        self.spec, self.survey, self.scaling = spec, survey, Scaling(spec, survey)
+        sizes = [effect.n_coefs for effect in spec.effects]
+        self.width = sum(sizes) + 2
+        # Beside each group's Gram, summing and solving take about six more matrices.
+        require_memory(
+            8 * self.width**2 * (len(survey.groups) + 6),
+            f"a basis of {self.width - 1:,} coefficients in {len(survey.groups):,} group(s)",
+            "use a smaller k, or fewer levels or groups",
+        )
+        self._bases = [[margin.kernel() for margin in effect.margins()] for effect in spec.effects]
+        self.placed = sorted(range(len(sizes)), key=lambda term: place_of(self._bases[term]))
+        self.columns, at = [slice(0)] * len(sizes), 0
+        for term in self.placed:
+            self.columns[term] = slice(at, at + sizes[term])
+            at += sizes[term]
+
+    @classmethod
+    def learn(cls, spec: Specification, survey: Survey) -> "Layout":
+        """Lets the fresh effects of `Specification.for_frame` learn from all the training rows."""
+        if not survey.groups:
+            raise ValueError("there are no rows to fit: the data is empty, or no row has weight")
+        training = Scaling(spec, survey)
+        for effect in spec.effects:
+            effect.learn(training)
+        return cls(spec, survey)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, (self.spec, self.survey)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """One for each effect; a repeated name is numbered."""
+        seen: Counter[str] = Counter()
+        names = []
+        for effect in self.spec.effects:
+            seen[effect.name] += 1
+            names.append(effect.name + (f" #{seen[effect.name]}" if seen[effect.name] > 1 else ""))
+        return names
+
+    @cached_property
+    def plan(self) -> Plan:
+        firsts = [self.width - 1, *(columns.start for columns in self.columns)]
+        effects = [self.spec.intercept, *self.spec.effects]
+        spectra = [effect.spectrum(effect.weight()) for effect in effects]
+        ridge = _TAM_RIDGE if self.spec.rules.tam_compatible else 0.0
+        return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge)
+
+    def group_labels(self, table: Table) -> Labels | None:
+        """Each row's group, as its position in the survey's. An unseen one is refused."""
+        if table.group_labels is None:
+            return None
+        name = "column " + ", ".join(map(repr, self.spec.group_columns))
+        return table.coded(table.group_labels, self.survey.groups, name, "group")
+
+    def open(self, table: Table) -> "Reader":
+        require_same_times(self.survey.times, table.times, self.survey.columns)
+        return Reader(self, table)
+
+    def bases(self, term: int) -> list[Basis]:
+        return self._bases[term]
+
+
+class Reader:
+    """A table matched to a layout: its groups are sorted and its levels checked."""
+
+    def __init__(self, layout: Layout, table: Table) -> None:
+        self.layout, self.table = layout, table
+        self.group_labels = layout.group_labels(table)
+        self.groups = None if self.group_labels is None else self.group_labels.groups()
+
+    def rows(
+        self,
+        targets: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+        terms: list[int] | None = None,
+    ) -> TermRows:
+        """The design as a source with one problem per group: every term, or just these."""
+        layout, table = self.layout, self.table
+        terms = layout.placed if terms is None else terms
+        sources, columns, lookups = [], [], []
+        for term in terms:
+            for margin in layout.spec.effects[term].margins():
+                for source in margin.inputs():
+                    is_labels = source.kind == "labels"
+                    sources.append(source)
+                    columns.append(
+                        table.labels[source.column].codes
+                        if is_labels
+                        else table.numbers[source.column]
+                    )
+                    lookups.append(self._lookup(term, margin) if is_labels else None)
+        bases = [layout.bases(term) for term in terms]
+        scaling = layout.scaling.of(sources)
+        return TermRows(
+            bases, columns, lookups, *scaling, table.n_rows, targets, weights, self.groups
+        )
+
+    def _lookup(self, term: int, factor: Effect) -> np.ndarray:
+        """(1 or groups, the table's codes): the factor's input for each label."""
+        assert isinstance(factor, Factor)
+        survey, column = self.layout.survey, factor.columns[0]
+        labels = self.table.labels[column]
+        values = factor.inputs_for(labels.levels)[None]
+        has_rows = None
+        if factor.topo == "nominal" and self.layout.plan.has_free_directions(term + 1):
+            # With no penalty to fall back on, a level must have rows in the row's own group.
+            has_rows = survey.level_weights[column] > 0
+            if not has_rows.all() or len(factor.levels) > has_rows.shape[1]:
+                at = positions(labels.levels, survey.levels[column])
+                values = np.where(np.pad(has_rows, [(0, 0), (0, 1)])[:, at], values, np.nan)
+        if not np.isnan(values).any():
+            return np.ascontiguousarray(values)
+        if factor.unseen is not None:
+            for group, code in np.argwhere(np.isnan(values)).tolist():
+                seen = factor.levels
+                if has_rows is not None and factor.unseen == "edge":
+                    seen = [survey.levels[column][i] for i in np.flatnonzero(has_rows[group])]
+                values[group, code] = factor.input_for_unseen(labels.levels[code], seen)
+        self._refuse_unseen(factor, np.isnan(values))
+        return np.ascontiguousarray(np.nan_to_num(values, nan=-1))
+
+    def _refuse_unseen(self, factor: Factor, is_unseen: np.ndarray) -> None:
+        labels, groups = self.table.labels[factor.columns[0]], self.group_labels
+        by_group = groups is not None and len(is_unseen) > 1
+        bad = is_unseen[groups.codes.clip(0) if groups and by_group else 0, labels.codes]
+        if self.table.counted is not None:
+            bad &= self.table.counted
+        if bad.any():
+            row = int(bad.argmax())
+            place = (
+                f" for its group {groups.levels[groups.codes[row]]!r}"
+                if groups and by_group
+                else ""
+            )
+            raise ValueError(
+                f"column {factor.columns[0]!r} has the level {labels.levels[labels.codes[row]]!r} "
+                f"in row {row}, which is unseen{place}; refit with it, or give c() unseen='mean'"
+            )

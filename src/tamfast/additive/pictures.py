@@ -1,0 +1,7 @@
+"""Plots of an additive model."""
+
+from .base import ModelBase
+
+
+class Pictures(ModelBase):
+    pass
