@@ -220,7 +220,7 @@ def test_many_rows_start_from_a_subsample(family, n_threads, rng):
 
 @pytest.mark.parametrize("family", LIKELIHOODS)
 @pytest.mark.parametrize("form", ["plain", "sparse", "collinear", "grouped", "holed", "rare"])
-def test_reusing_the_hessian_changes_no_answer(family, form, rng, monkeypatch):
+def test_the_savings_of_large_fits_change_no_answer(family, form, rng, monkeypatch):
     X, y = problem(rng, family, 40_000, 3)
     options = {"penalty": 1e-3 * (form == "sparse"), "offset": X[:, 0] / 4}
     if form == "sparse":
@@ -233,11 +233,13 @@ def test_reusing_the_hessian_changes_no_answer(family, form, rng, monkeypatch):
         X[5], options["sample_weight"] = np.nan, np.arange(len(y)) % 5
     elif form == "rare":
         X[:, 2] = np.arange(len(y)) % 1000 == 7
-    expected = tf.glm(X, y, family, **options)
     monkeypatch.setattr("tamfast.solvers.working._DEAR_PASS", 0)
     fit = tf.glm(X, y, family, **options)
+    monkeypatch.undo()
+    monkeypatch.setattr("tamfast.solvers.working._SAMPLE_SHARE", 1)
+    expected = tf.glm(X, y, family, **options)
     assert (abs(fit.coef - expected.coef) < 1e-4 * expected.stderr).all()
-    assert_allclose(fit.stderr, expected.stderr, rtol=1e-2 if form == "rare" else 1e-3)
+    assert_allclose(fit.stderr, expected.stderr, rtol=5e-4)
     assert_allclose(fit.deviance, expected.deviance, rtol=1e-10)
 
 

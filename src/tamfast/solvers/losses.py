@@ -36,13 +36,13 @@ class Loss:
     def evaluate(
         self, thetas: np.ndarray | None, like: WorkingModel | None = None, *, expected: bool = False
     ) -> WorkingModel:
-        """One pass, which reuses the Hessian of the model `like` where that saves much.
+        """One pass, which reuses the Hessian of the model `like` if it can.
 
         With `expected`, the weights are the curvature's expectation, as inference needs.
         """
         curvatures = self.expected_curvatures() if expected else np.zeros_like(self.parameters)
         point = self.data, self.family, thetas, self.parameters, curvatures, self.memory
-        if like is not None and self.memory is None and self.data.is_large:
+        if like is not None:
             model = WorkingModel(*point, like)
             if model.is_finite().all():
                 return model

@@ -18,8 +18,6 @@ from .working import WorkingModel
 
 # A subsample that needs more passes than this is probably separated.
 _MOST_SAMPLE_PASSES = 10
-# After a step that promises this share of the deviance, a gradient should confirm the optimum.
-_LAST_STEP = 1e-5
 # Along a step to infinity the weights vanish. Below this share of their first size, they have.
 _VANISHED = 1e-9
 
@@ -67,7 +65,7 @@ class Outcome:
 @single_threaded_blas()
 @np.errstate(all="ignore")
 def reweight(loss: Loss, step: Step, tol: float, max_iter: int) -> Outcome:
-    """Fits from scratch. Many rows start at the fit of a subsample, which halves their passes."""
+    """Fits from scratch. Many rows start at the fit of a subsample, whose Hessian gives one step."""
     sample = loss.data.subsample() if loss.memory is None else None
     if sample is not None:
         rough = Loss(sample, loss.family)
@@ -107,8 +105,7 @@ def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: i
     accepted = active = np.ones(n_problems, bool)
     for _ in range(max_iter):
         if n_iter.any():
-            is_last = model.is_fresh and (promised < _LAST_STEP * deviances)[active].all()
-            last, model = model, loss.evaluate(trials, model if is_last else None)
+            last, model = model, loss.evaluate(trials)
             first = first if first.is_fresh else model
             if model.previous_deviances is not None:
                 deviances = model.previous_deviances
@@ -130,7 +127,7 @@ def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: i
         tolerances[accepted] = loss.tolerances(model, anchors, tol)[accepted]
         steps = np.where(accepted[:, None], trials - anchors, 0)
         decreases = _squares(model, steps, tolerances) + step.penalties(steps)
-        near = accepted & (decreases <= tolerances) & first.is_fresh
+        near = accepted & (decreases <= tolerances) & model.is_fresh
         if loss.family.known_scale is not None:
             # Newton's method is slow only while weights fade, and they may fade to nothing.
             movement = np.subtract(*first.squares(steps))

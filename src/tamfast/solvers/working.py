@@ -17,7 +17,7 @@ from .families import Family
 _RUN = 16
 _SAMPLE_SHARE = 1 / 16
 # In the units of `Split`.
-_DEAR_PASS = 2e7
+_DEAR_PASS = 3e6
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Observations:
 
     @property
     def is_large(self) -> bool:
-        """Whether to save passes, at the price of standard errors from a Hessian one step old."""
+        """Whether a pass is too dear to spend on the last digits of the standard errors."""
         return self.bounds[-1] * passes.gram_cost(self.rows) > _DEAR_PASS
 
     def by_position(self, values: np.ndarray) -> np.ndarray:
