@@ -59,7 +59,7 @@ class AdditiveRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh, reading X's columns in place. Weights are precisions."""
         X, y = self._as_table(X), as_targets(self, y, False)
-        names = Frame(X).names if is_frame(X) else [None]
+        names: list[Any] = Frame(X).names if is_frame(X) else [None]
         if not all(isinstance(name, str) for name in names):
             names = [f"x{j}" for j in range(X.shape[1])]
         columns, target = _columns(X, names), "y"
