@@ -10,7 +10,7 @@ import numpy as np
 from .report.canvas import Axes, one_axes, several_axes
 from .report.effects import draw_effects
 from .report.panels import Axis, Curves, Surface
-from .report.paths import draw_bias_variance, draw_coefficients, draw_errors
+from .report.paths import draw_bias_variance, draw_coefficients, draw_errors, draw_folds
 from .report.residuals import KINDS, draw_residuals
 
 __all__ = [
@@ -106,33 +106,31 @@ def cross_validation(result: Any, *, target: int | None = None, ax: Axes | None 
     """The validation error of `tf.lasso_cv` or `tf.ridge_path`, with the best penalty marked.
 
     Folds are drawn as their mean, in a band of one standard error. A ridge path without folds
-    shows its leave-one-out and GCV errors.
+    shows its leave-one-out and GCV errors. Of several `l1_ratio`, the chosen one is drawn.
     """
     if hasattr(result, "mse_path"):
-        name, penalties, folds = "alpha", result.alphas, result.mse_path
-    elif hasattr(result, "gcv"):
-        name, penalties, folds = "penalty", result.penalties, result.fold_mse
-    else:
-        raise TypeError(
-            f"expected what lasso_cv or ridge_path returns, not {type(result).__name__}"
-        )
-    stderr = None
-    if folds is None:
-        errors = {
-            label: _one_target(error, error.ndim == 2, target, 1)
-            for label, error in {"leave-one-out": result.loo, "GCV": result.gcv}.items()
-            if error is not None
+        has_targets = np.ndim(result.alpha) > 0
+        marks = {
+            name: float(_one_target(getattr(result, name), has_targets, target, 0))
+            for name in ("alpha", "alpha_1se")
         }
-    else:
-        folds = _one_target(folds, folds.ndim == 3, target, 1)
-        errors = {f"mean of {folds.shape[1]} folds": folds.mean(axis=1)}
-        if folds.shape[1] > 1:
-            stderr = folds.std(axis=1, ddof=1) / np.sqrt(folds.shape[1])
-    if name == "alpha":
-        marks = {"alpha": result.alpha, "alpha_1se": result.alpha_1se}
-    else:
-        marks = {"best": penalties[np.nanargmin(next(iter(errors.values())))]}
-    return draw_errors(one_axes(ax), name, penalties, errors, marks, stderr)
+        alphas, folds = result.alphas, _one_target(result.mse_path, has_targets, target, -1)
+        if alphas.ndim == 2:
+            best_ratio = folds.mean(axis=2).min(axis=1).argmin()
+            alphas, folds = alphas[best_ratio], folds[best_ratio]
+        return draw_folds(one_axes(ax), "alpha", alphas, folds, marks)
+    if not hasattr(result, "gcv"):
+        raise TypeError(f"expected what lasso_cv or ridge_path returns, not {result!r}")
+    has_targets = result.gcv.ndim == 2
+    if result.fold_mse is not None:
+        folds = _one_target(result.fold_mse, has_targets, target, 1)
+        return draw_folds(one_axes(ax), "penalty", result.penalties, folds)
+    errors = {
+        label: _one_target(error, has_targets, target, 1)
+        for label, error in {"leave-one-out": result.loo, "GCV": result.gcv}.items()
+        if error is not None
+    }
+    return draw_errors(one_axes(ax), "penalty", result.penalties, errors)
 
 
 def bias_variance(result: Any, *, ax: Axes | None = None) -> Axes:

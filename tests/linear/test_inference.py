@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import scipy.stats
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
@@ -40,7 +41,7 @@ def test_agrees_with_statsmodels(rng, shape, weighted, fit_intercept):
     design = sm.add_constant(X, prepend=False) if fit_intercept else X
     peer, d = sm.WLS(y, design, 1.0 if w is None else w).fit(), shape[1]
     fit = tf.solve(X, y, sample_weight=w, fit_intercept=fit_intercept)
-    assert_allclose(fit.noise_variance, peer.scale)
+    assert_allclose([fit.noise_variance, fit.log_likelihood(w)], [peer.scale, peer.llf])
     assert_allclose(fit.covariance, peer.cov_params()[:d, :d], atol=1e-12)
     assert_allclose(fit.intercept_stderr, peer.bse[-1] * fit_intercept)
     assert_allclose(fit.t_values, peer.tvalues[:d])
@@ -57,7 +58,7 @@ def test_agrees_with_statsmodels(rng, shape, weighted, fit_intercept):
 def test_likelihood(rng):
     X, y = regression(rng, 40, 3)
     fit, peer = tf.solve(X, y), sm.OLS(y, sm.add_constant(X)).fit()
-    assert_allclose([fit.log_likelihood, fit.aic], [peer.llf, peer.aic + 2])
+    assert_allclose([fit.log_likelihood(), fit.aic()], [peer.llf, peer.aic + 2])
     assert_allclose(fit.ml_noise_variance, peer.ssr / 40)
 
 
@@ -81,6 +82,9 @@ def test_penalized_groups_match_the_dense_posterior(seed, d, penalty_ndim, spars
         hat = w[own] * np.einsum("ij,jk,ik->i", Z, inverse, Z)
         variance = fit.rss[g] / (30 - hat.sum())
         assert_allclose(leverage[own], hat)
+        sds = np.sqrt(fit.ml_noise_variance[g] / w[own])
+        likelihood = scipy.stats.norm.logpdf(scores[own] / w[own], scale=sds).sum()
+        assert_allclose(fit.log_likelihood(w, group=group)[g], likelihood)
         assert_allclose(fit.covariance[g], variance * inverse[:d, :d], atol=1e-13)
         assert_allclose(fit.intercept_stderr[g] ** 2, variance * inverse[d, d])
         assert_allclose(robust[g], np.linalg.norm(inverse @ Z.T * scores[own], axis=1)[:d])
@@ -92,8 +96,10 @@ def test_a_stack_of_several_targets_equals_separate_fits(rng):
     fit = tf.solve(X, y)
     for p, t in np.ndindex(4, 2):
         alone = tf.solve(X[p], y[p, :, t])
-        for name in [*PER_PROBLEM[2:], "aic"]:
+        for name in PER_PROBLEM[2:]:
             assert_allclose(getattr(fit, name)[p, t], getattr(alone, name))
+        assert_allclose(fit.aic()[p, t], alone.aic())
+        assert_allclose(fit.aic(np.ones(25))[p, t], alone.aic())
         assert_allclose(fit.predict_interval(X)[p, :, t], alone.predict_interval(X[p]))
         assert_allclose(fit.robust_stderr(X, y)[p, t], alone.robust_stderr(X[p], y[p, :, t]))
     assert len(fit.summary()) == 4 * 2 * 4
@@ -115,8 +121,9 @@ def test_rows_of_zero_weight_count_for_nothing(rng):
     X[15], y[16] = np.nan, np.inf
     fit, alone = tf.solve(X, y, sample_weight=w), tf.solve(X[:10], y[:10])
     assert fit.residual_df == 8
-    for name in [*PER_PROBLEM, "log_likelihood"]:
+    for name in PER_PROBLEM:
         assert_allclose(getattr(fit, name), getattr(alone, name))
+    assert_allclose(fit.log_likelihood(w), alone.log_likelihood())
     assert_allclose(fit.leverage(X, w), np.pad(alone.leverage(X[:10]), (0, 20)))
     assert_allclose(fit.robust_stderr(X, y, w), alone.robust_stderr(X[:10], y[:10]))
 
@@ -184,7 +191,8 @@ def test_bad_input_is_refused(rng):
         (lambda: fit.leverage(holed), "column 1, row 3"),
         (lambda: fit.robust_stderr(holed, y), "column 1, row 3"),
         (lambda: fit.robust_stderr(X, X), "2 target"),
-        (lambda: fit.robust_stderr(X[:9], y[:9]), "rows and the sample_weight"),
+        (lambda: fit.robust_stderr(X[:9], y[:9]), "pass those that were fitted"),
+        (lambda: tf.solve(X, y, sample_weight=y**2).aic(), "with their sample_weight"),
         (lambda: fit.robust_stderr(X, y, kind="HC9"), "kind must be"),
         (lambda: tf.solve(rng.normal(size=(20, 200)), y, 1.0).stderr, "more columns than rows"),
     ]:

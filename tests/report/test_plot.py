@@ -67,6 +67,22 @@ def test_cross_validation_marks_the_least_error(rng, ax, cv):
     assert tf.plot.cross_validation(result, ax=ax).lines[-1].get_xdata()[0] == best
 
 
+@pytest.mark.parametrize("l1_ratio", [1.0, [0.2, 1.0]])
+@pytest.mark.parametrize("target", [None, 1])
+def test_lasso_curve_is_least_at_the_chosen_alpha(rng, ax, l1_ratio, target):
+    X, y = regression(rng, 40, 8, noise=3)
+    y = y if target is None else np.column_stack([-y[::-1], y])
+    result = tf.lasso_cv(X, y, l1_ratio=l1_ratio)
+    curve, mark, _ = tf.plot.cross_validation(result, target=target, ax=ax).lines
+    assert curve.get_xdata()[curve.get_ydata().argmin()] == mark.get_xdata()[0]
+
+
+def test_lasso_path_draws_each_column_that_enters(rng, ax):
+    result = tf.lasso_path(*regression(rng, 40, 30))
+    tf.plot.path(result, ax=ax)
+    assert len(ax.lines[1:]) + len(ax.collections[0].get_paths()) == result.coef.any(axis=0).sum()
+
+
 def test_bias_variance_draws_the_total(rng, ax):
     split = tf.bias_variance(*regression(rng, 30, 3), 1.0, [1, 0.1, 0.01])
     assert_allclose(tf.plot.bias_variance(split, ax=ax).lines[0].get_ydata(), split.total[::-1])

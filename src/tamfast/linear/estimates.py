@@ -22,10 +22,9 @@ class Estimates:
         feature_names: list[Any] | None = None,
         groups: list[Any] | None = None,
         is_stack: bool = False,
-        log_weights: np.ndarray | float | None = None,
     ) -> None:
         self._fits, self._single_target, self._is_stack = fits, single_target, is_stack
-        self.feature_names, self.groups, self._log_weights = feature_names, groups, log_weights
+        self.feature_names, self.groups = feature_names, groups
 
     def _per_problem(self, values: np.ndarray) -> Any:
         """Drops the axis of problems unless this is a batch."""
@@ -90,14 +89,17 @@ class Estimates:
         total = self._fits.total_squares()
         return self._per_target(1 - self._fits.rss / np.where(total > 0, total, np.inf))
 
-    def _open(self, X: Any, y: Any = None, sample_weight: Any = None, group: Any = None) -> Design:
-        """New rows, matched to this fit's columns and problems."""
+    def _require_groups(self, group: Any) -> None:
         if (group is None) != (self.groups is None):
             raise ValueError(
                 "this fit has one model per group, so pass each row's label as group="
                 if group is None
                 else "this fit has no groups, so it takes no group="
             )
+
+    def _open(self, X: Any, y: Any = None, sample_weight: Any = None, group: Any = None) -> Design:
+        """New rows, matched to this fit's columns and problems."""
+        self._require_groups(group)
         design = Design(
             X,
             y,

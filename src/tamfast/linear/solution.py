@@ -12,13 +12,14 @@ from ..solvers.inference import (
     Diagnostics,
     bounds,
     interval_spreads,
+    per_problem_sums,
     per_row,
     root_norms,
     square,
     studentize,
     times_weights,
 )
-from ..solvers.inference_noise import Noise, t_quantile, t_test
+from ..solvers.inference_noise import Noise, log_weights, t_quantile, t_test
 from ..solvers.inference_robust import Sandwich, require_fitted_weights
 from .estimates import Estimates
 from .predict import predict_design
@@ -76,22 +77,27 @@ class Solution(Estimates):
         """The square root of `noise_variance`."""
         return self._per_target(self._noise.sd)
 
-    def _known_log_weights(self) -> np.ndarray:
-        if self._log_weights is None and not np.allclose(
-            self._inverses.total_weights, self._fits.counts(), rtol=1e-12
-        ):
-            raise ValueError("this fit did not record its weights, so its likelihood is unknown")
-        return np.reshape(0.0 if self._log_weights is None else self._log_weights, (-1, 1))
+    def log_likelihood(self, sample_weight: Any = None, *, group: Any = None) -> Any:
+        """Gaussian, at `coef` and `ml_noise_variance`. A weighted fit needs its weights again."""
+        return self._per_target(self._log_likelihoods(sample_weight, group))
 
-    @property
-    def log_likelihood(self) -> Any:
-        """Gaussian, at `coef` and `ml_noise_variance`."""
-        return self._per_target(self._noise.log_likelihood(self._known_log_weights()))
-
-    @property
-    def aic(self) -> Any:
+    def aic(self, sample_weight: Any = None, *, group: Any = None) -> Any:
         """``2 (edf + 1) - 2 log_likelihood``: the noise variance counts as a parameter."""
-        return self._per_target(self._noise.aic(self._known_log_weights()))
+        likelihoods = self._log_likelihoods(sample_weight, group)
+        return self._per_target(2 * (self._noise.edf + 1 - likelihoods))
+
+    def _log_likelihoods(self, sample_weight: Any, group: Any) -> np.ndarray:
+        fitted_total, counts = self._inverses.total_weights.sum(), self._fits.counts()
+        if sample_weight is None:
+            require_fitted_weights(None, counts.sum(), fitted_total)
+            return self._noise.log_likelihood(0.0)
+        self._require_groups(group)
+        shape = (len(counts),) * self._is_stack + np.shape(sample_weight)[-1:]
+        design = Design(np.empty((*shape, 0)), None, sample_weight, group, levels=self.groups)
+        weights = np.asarray(design.weights)
+        require_fitted_weights(weights, weights.size, fitted_total)
+        logs = per_problem_sums(design.rows, log_weights(weights))
+        return self._noise.log_likelihood(logs[:, None])
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -207,7 +213,8 @@ class Solution(Estimates):
             ``residual_df / n``, or left as they are (MacKinnon and White, 1985).
         """
         design = self._open(X, y, sample_weight, group)
-        require_fitted_weights(design.weights, design.shape, self._inverses.total_weights.sum())
+        fitted_total = self._inverses.total_weights.sum()
+        require_fitted_weights(design.weights, np.prod(design.shape), fitted_total)
         residuals, posterior = self._residuals(design), self._inverses.posterior
         sandwich = Sandwich(
             posterior,

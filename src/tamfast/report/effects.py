@@ -53,18 +53,18 @@ def _label(ticks: Any, axis: Axis) -> None:
 
 
 def _draw_curves(ax: Axes, panel: Curves) -> None:
-    count, x = len(panel.values), _positions(panel.x)
+    count, x = len(panel.values), np.broadcast_to(_positions(panel.x), panel.values.shape)
     zero_line(ax)
     if count > _FEW_SERIES:
         marker = "o" * panel.x.is_factor
         for i in spaced(count, _MOST_SERIES):
             color = _RAMP(i / (count - 1))
-            ax.plot(x, panel.values[i], color=color, lw=0.8, alpha=0.85, marker=marker, ms=2.5)
+            ax.plot(x[i], panel.values[i], color=color, lw=0.8, alpha=0.85, marker=marker, ms=2.5)
     else:
         for i in range(count):
-            _draw_series(ax, panel, i)
+            _draw_series(ax, panel, x[i], i)
     if panel.x.is_factor:
-        ax.set_xlim(-0.6, len(x) - 0.4)
+        ax.set_xlim(-0.6, x.shape[1] - 0.4)
     elif panel.x.observed is not None:
         marks = np.sort(panel.x.observed)
         marks = np.unique(np.append(marks[spaced(len(marks), _MOST_RUG_MARKS)], marks[-1:]))
@@ -74,8 +74,8 @@ def _draw_curves(ax: Axes, panel: Curves) -> None:
     finish(ax, plain(panel.title), plain(panel.x.name), plain(panel.value_name))
 
 
-def _draw_series(ax: Axes, panel: Curves, i: int) -> None:
-    x, values, count = _positions(panel.x), panel.values[i], len(panel.values)
+def _draw_series(ax: Axes, panel: Curves, x: np.ndarray, i: int) -> None:
+    values, count = panel.values[i], len(panel.values)
     half = None if panel.half_widths is None else panel.half_widths[i]
     style: dict[str, Any] = {"color": f"C{i}"}
     label = plain(panel.series[i]) if len(panel.series) else None

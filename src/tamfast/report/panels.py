@@ -12,6 +12,7 @@ class Axis:
     """Where an effect was evaluated.
 
     `points` is an ascending array of numbers or of ``datetime64``, or a list of a factor's levels.
+    In `Curves`, an array may have a row for each series.
     `observed` holds the data's values, for a rug.
     """
 

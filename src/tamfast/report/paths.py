@@ -59,10 +59,10 @@ def draw_errors(
     name: str,
     penalties: np.ndarray,
     errors: Mapping[str, np.ndarray],
-    marks: Mapping[str, float],
+    marks: Mapping[str, float] | None = None,
     stderr: np.ndarray | None = None,
 ) -> Axes:
-    """Curves of validation error, with a band of `stderr` each side."""
+    """Validation errors, with a band of `stderr` each side; by default the least is marked."""
     order = np.argsort(penalties)
     for (label, error), style in zip(errors.items(), ["-", "-."], strict=False):
         (line,) = ax.plot(penalties[order], error[order], style, label=label)
@@ -71,9 +71,23 @@ def draw_errors(
             ax.fill_between(penalties[order], *ends, color=line.get_color(), alpha=0.2, lw=0)
     _penalty_axis(ax, penalties)
     _error_axis(ax, np.concatenate(list(errors.values())))
-    _mark(ax, marks)
+    _mark(ax, marks or {"best": penalties[np.nanargmin(next(iter(errors.values())))]})
     ax.legend(frameon=False, fontsize="small")
     return finish(ax, "Cross-validation", name, "mean squared error")
+
+
+def draw_folds(
+    ax: Axes,
+    name: str,
+    penalties: np.ndarray,
+    folds: np.ndarray,
+    marks: Mapping[str, float] | None = None,
+) -> Axes:
+    """`folds` is (penalties, folds)."""
+    count = folds.shape[1]
+    errors = {f"mean of {count} folds" if count > 1 else "test error": folds.mean(axis=1)}
+    stderr = folds.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else None
+    return draw_errors(ax, name, penalties, errors, marks, stderr)
 
 
 def _error_axis(ax: Axes, errors: np.ndarray) -> None:

@@ -100,6 +100,14 @@ def per_row(rows: Rows, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarra
     return out
 
 
+def per_problem_sums(rows: Rows, values: np.ndarray) -> np.ndarray:
+    """Of one value per row. Rows in no group are left out."""
+    count = rows.n_problems
+    problems = np.nan_to_num(per_row(rows, np.arange(float(count)), values.shape), nan=count)
+    bins = np.broadcast_to(problems, values.shape).astype(np.intp)
+    return np.bincount(bins.ravel(), values.ravel(), count)[:count]
+
+
 def interval_spreads(variances: np.ndarray, kind: str, weights: np.ndarray | None) -> np.ndarray:
     """Turns the `variances` of fitted values into standard deviations at unit noise, in place."""
     if kind not in ("prediction", "confidence"):

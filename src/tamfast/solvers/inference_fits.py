@@ -8,6 +8,7 @@ from ..data.memory import require_gram_memory
 from ..data.threads import Split, single_threaded_blas
 from .fits import Fits
 from .inference import Posterior, square
+from .iterative import UNKNOWN_RANK
 
 # Past this many columns, one problem's arithmetic outweighs the Python around it.
 _FEW_COLUMNS = 64
@@ -65,7 +66,7 @@ class Inverses:
         """The traces of the hat matrices."""
         fits = self._fits
         edfs = fits.ranks().astype(float)
-        if not np.any(fits.penalty):
+        if not np.any(fits.penalty) and UNKNOWN_RANK not in edfs:
             return edfs
         if len(self._plain):
             shrunk = (square(self._plain_parts[0]) * self._penalties(self._plain)).sum(axis=(1, 2))

@@ -29,6 +29,11 @@ def t_test(estimate: np.ndarray, stderr: np.ndarray, df: np.ndarray) -> tuple[np
     return t_values, 2 * stdtr(df, -np.abs(t_values))
 
 
+def log_weights(weights: np.ndarray) -> np.ndarray:
+    """Zero for a row of zero weight."""
+    return np.log(weights, out=np.zeros(weights.shape), where=weights > 0, dtype=float)
+
+
 @dataclass(frozen=True)
 class Noise:
     """Row i has the variance ``variance / weight[i]``. The arrays broadcast against each other.
@@ -58,11 +63,7 @@ class Noise:
     def ml_variance(self) -> np.ndarray:
         return self.rss / np.where(self.count > 0, self.count, np.nan)
 
-    def log_likelihood(self, log_weights: np.ndarray | float) -> np.ndarray:
-        """At `ml_variance`. `log_weights` is the sum of the logarithms of the positive weights."""
+    def log_likelihood(self, total_log_weight: np.ndarray | float) -> np.ndarray:
+        """At `ml_variance`."""
         with np.errstate(divide="ignore"):
-            return (log_weights - self.count * (np.log(2 * np.pi * self.ml_variance) + 1)) / 2
-
-    def aic(self, log_weights: np.ndarray | float) -> np.ndarray:
-        """The variance counts as one parameter."""
-        return 2 * (self.edf + 1 - self.log_likelihood(log_weights))
+            return (total_log_weight - self.count * (np.log(2 * np.pi * self.ml_variance) + 1)) / 2

@@ -70,16 +70,14 @@ class Sandwich:
         return errors * sizes * unit * self._multiples[:, None]
 
 
-def require_fitted_weights(
-    weights: np.ndarray | None, shape: tuple[int, ...], fitted_total: float
-) -> None:
+def require_fitted_weights(weights: np.ndarray | None, n_rows: Any, fitted_total: float) -> None:
     """Catches other rows than the fit's, or forgotten weights, by the sum of the weights."""
-    total = float(np.prod(shape))
+    total = float(n_rows)
     if weights is not None:
         check_weights(weights)
         total = float(weights.sum(dtype=float))
     if not abs(total - fitted_total) <= 1e-7 * fitted_total:
         raise ValueError(
             f"these rows have a total weight of {total:,.8g} but the fit had {fitted_total:,.8g}; "
-            "pass the rows and the sample_weight that were fitted"
+            "a fit keeps no rows, so pass those that were fitted, with their sample_weight"
         )
