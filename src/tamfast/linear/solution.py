@@ -1,5 +1,6 @@
 """The result of a least squares fit, with its uncertainty."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -214,7 +215,7 @@ class Solution(Estimates):
         """
         design = self._open(X, y, sample_weight, group)
         fitted_total = self._inverses.total_weights.sum()
-        require_fitted_weights(design.weights, np.prod(design.shape), fitted_total)
+        require_fitted_weights(design.weights, math.prod(design.shape), fitted_total)
         residuals, posterior = self._residuals(design), self._inverses.posterior
         sandwich = Sandwich(
             posterior,

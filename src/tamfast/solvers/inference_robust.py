@@ -70,7 +70,7 @@ class Sandwich:
         return errors * sizes * unit * self._multiples[:, None]
 
 
-def require_fitted_weights(weights: np.ndarray | None, n_rows: Any, fitted_total: float) -> None:
+def require_fitted_weights(weights: np.ndarray | None, n_rows: float, fitted_total: float) -> None:
     """Catches other rows than the fit's, or forgotten weights, by the sum of the weights."""
     total = float(n_rows)
     if weights is not None:
