@@ -20,7 +20,7 @@ _HOMES = {
     "linear.lasso": ["lasso", "lasso_path"],
     "linear.lasso_cv": ["lasso_cv"],
     "linear.ridge": ["ridge_path"],
-    "linear.sgd": ["sgd"],
+    "linear.sgd": ["sgd", "Schedule"],
     "linear.gradient_descent": ["gradient_descent"],
     "linear.glm": ["glm"],
     "linear.bias_variance": ["bias_variance"],

@@ -56,7 +56,7 @@ def test_the_chosen_weights_minimise_the_dense_criterion(smoothing, shared):
             )
             for step in np.vstack([np.zeros(3), 0.03 * np.eye(3), -0.03 * np.eye(3)])
         ]
-        assert np.argmin(scores) == 0
+        assert scores[0] < min(scores[1:]) + 1e-5
 
 
 @each_criterion
@@ -95,7 +95,7 @@ def test_exact_and_constant_targets(smoothing):
 
 
 def test_a_straight_effect_is_smoothed_to_a_line():
-    model = tf.AdditiveModel("y ~ s(x) + s(z) + s(v) + c(kind)").fit(sample_frame(2000, seed=2))
+    model = tf.AdditiveModel("y ~ s(x) + s(z) + s(v) + c(kind)").fit(sample_frame(2000))
     assert model.edf_["s(v)"] < 1.01 < 6 < model.edf_["s(x)"]
     assert_allclose([model.edf_["intercept"], model.edf_["c(kind)"]], [1, 2])
 

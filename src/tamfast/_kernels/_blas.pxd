@@ -72,3 +72,9 @@ cdef inline void trsm(bint flip, int n, int n_columns, const double* r, int ldr,
     """b (n x n_columns) = R^-1 b, or R^-T b if flipped."""
     cdef double one = 1
     blas.dtrsm("R", "L", transposed(flip), "N", &n_columns, &n, &one, <double*>r, &ldr, b, &ldb)
+
+
+cdef inline void syev(int n, double* a, double* values, double* work) noexcept nogil:
+    """Overwrites a with its eigenvectors, one in each row. `work` holds 3n."""
+    cdef int info, size = 3 * n
+    lapack.dsyev("V", "L", &n, a, &n, values, work, &size, &info)

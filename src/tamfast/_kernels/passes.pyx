@@ -33,7 +33,7 @@ cdef int estimate_shift(Cursor* cursor, ptrdiff_t problem, double* shift) except
     """The dense columns' means over evenly spread rows of positive weight; exact for a constant."""
     cdef const Source* source = cursor.source
     cdef ptrdiff_t[MOST_SAMPLES] sample
-    cdef double[MOST_SAMPLES + 8] shares  # `read_column` writes whole vectors.
+    cdef double[MOST_SAMPLES] shares
     cdef ptrdiff_t start = problem_start(source, problem)
     cdef ptrdiff_t size = problem_start(source, problem + 1) - start
     cdef ptrdiff_t n_strata = min(size, cursor.block_rows, 8 if size < 4096 else MOST_SAMPLES)

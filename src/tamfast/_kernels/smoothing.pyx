@@ -1,6 +1,6 @@
 """Chooses smoothing weights by Newton's method, and solves each group's system."""
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, log, log1p
+from libc.math cimport INFINITY, fabs, log, log1p, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -58,7 +58,7 @@ cdef class Smoother:
         # A group is reduced before any is fitted, so the two can share their work space.
         cdef size_t n_work = max(work_size(&self.plan),
                                  criterion_size(criterion) + 2 * self.plan.width)
-        cdef size_t n_search = criterion.n_weights * (2 * criterion.n_weights + 8)
+        cdef size_t n_search = criterion.n_weights * (2 * criterion.n_weights + 12)
         self.groups = <Group*>allocate(n_held * sizeof(Group))
         self.memory = <double*>allocate(
             sizeof(double) * (n_work + n_search + n_held * reduced_size(&self.plan)))
@@ -117,7 +117,7 @@ cdef class Smoother:
                     * criterion.inverse[(i - k) * (criterion.n_penalized + 1)]))
 
     cdef int choose(self, ptrdiff_t n_groups, double* rho) except? -2 nogil:
-        """Returns the iterations, or -1 if they ran out. GCV has local minima, so REML starts it."""
+        """Returns the iterations, or -1 if too many. GCV has local minima, so REML starts it."""
         cdef ptrdiff_t g, i, j, count, q = self.criterion.n_penalized
         cdef ptrdiff_t n_weights = self.criterion.n_weights
         cdef double* lowest = self.search
@@ -195,7 +195,8 @@ cdef class Smoother:
                     1e3 if hessian[j * (n + 1)] < 0 < gradient[j] else 1))
             if steepest < TOLERANCE:
                 return iteration
-            if self.criterion.is_gcv or not balancing_step(n, gradient, pull, step):
+            if (self.criterion.is_gcv or iteration > 4
+                    or not balancing_step(n, gradient, pull, step)):
                 newton_step(n, gradient, hessian, step, hessian + n * n)
             length = 1
             while True:
@@ -209,7 +210,7 @@ cdef class Smoother:
                 if length * steepest < TOLERANCE / 10 or length < 1e-5:
                     return iteration
             memcpy(rho, trial, n * sizeof(double))
-            if value - found < 1e-9:
+            if value - found < 1e-7:
                 return iteration + 1
             value = found
         return -1
@@ -229,20 +230,26 @@ cdef bint balancing_step(ptrdiff_t n, const double* gradient, const double* pull
 
 cdef void newton_step(ptrdiff_t n, const double* gradient, const double* hessian, double* step,
                       double* work) noexcept nogil:
-    """On the Hessian with its diagonal made positive and, if need be, its other entries shrunk."""
+    """On the Hessian, scaled by its diagonal, with its eigenvalues made positive."""
     cdef ptrdiff_t i, j
-    cdef double bend, coupling = 1
-    while True:
-        for i in range(n):
-            for j in range(i + 1, n):
-                work[i * n + j] = coupling * hessian[i * n + j] if gradient[i] and gradient[j] else 0
-            work[i * (n + 1)] = max(fabs(hessian[i * (n + 1)]), fabs(gradient[i]) / LONGEST_STEP,
-                                    1e-9)
-            step[i] = -gradient[i]
-        if _blas.potrf(n, work, n) == 0 or coupling == 0:
-            break
-        coupling = coupling * 0.7 if coupling > 0.05 else 0
-    _blas.potrs(n, work, n, 1, step, n)
+    cdef double* scale = work + n * n
+    cdef double* values = scale + n
+    cdef double bend, along
+    for i in range(n):
+        bend = max(fabs(hessian[i * (n + 1)]), fabs(gradient[i]) / LONGEST_STEP, 1e-9)
+        scale[i], step[i] = 1 / sqrt(bend), 0
+    for i in range(n):
+        for j in range(i + 1, n):
+            work[i * n + j] = hessian[i * n + j] * scale[i] * scale[j] * (
+                gradient[i] != 0 and gradient[j] != 0)
+        work[i * (n + 1)] = -1 if hessian[i * (n + 1)] < 0 else 1
+    _blas.syev(n, work, values, values + n)
+    for i in range(n):
+        along = 0
+        for j in range(n):
+            along += work[i * n + j] * scale[j] * gradient[j]
+        for j in range(n):
+            step[j] -= along / max(fabs(values[i]), 1e-6) * work[i * n + j] * scale[j]
     bend = 1
     for i in range(n):
         bend = max(bend, fabs(step[i]) / LONGEST_STEP)

@@ -51,8 +51,8 @@ static void copy(const char *contiguous, int is_float32, ptrdiff_t n, double shi
     ptrdiff_t i = 0;
     for (; i + LANES <= n; i += LANES)
         store(out + i, load_as(contiguous + i * size, is_float32) - shift);
-    if (i < n)
-        store(out + i, load_some(contiguous + i * size, is_float32, (int)(n - i)) - shift);
+    for (; i < n; i++)
+        out[i] = (is_float32 ? ((const float *)contiguous)[i] : ((const double *)contiguous)[i]) - shift;
 }
 
 /* A row of weight zero becomes zeros whatever it held; a negative weight becomes NaN. */
