@@ -51,6 +51,46 @@ def test_uneven_blocks_and_a_worker_that_dies_midway(rng, client, tmp_path):
     assert_allclose(gram.solve().coef, least_squares(X, y, 0, weights)[0], rtol=1e-11)
 
 
+def test_additive_model_with_a_level_and_a_group_in_one_partition(rng, client, tmp_path):
+    x, rows, marker = rng.uniform(size=1000), np.arange(1000), tmp_path / "died"
+    frame = pd.DataFrame(
+        {
+            "x": x,
+            "kind": np.where(rows < 980, rng.choice(["a", "b"], 1000), "rare"),
+            "site": np.where((rows > 550) & (rows < 700), "once", "usual"),
+            "w": rng.uniform(size=1000) * (rows != 0),
+            "y": np.sin(6 * x) + 0.3 * rng.normal(size=1000),
+        }
+    )
+
+    def read(start, stop):
+        if stop - start == 97 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return frame[start:stop]
+
+    stops = np.cumsum(UNEVEN)
+    parts = dd.from_map(read, stops - UNEVEN, stops, meta=frame[:0])
+    model, single = (tf.AdditiveModel("y ~ s(x) + c(kind)", group="site") for _ in range(2))
+    lazy = tamfast.dask.predict(tamfast.dask.fit(model, parts, "w"), parts)
+    model.partial_fit(frame.assign(y=0))
+    assert marker.exists()
+    found = lazy.compute()
+    assert (found.name, list(found.index)) == ("y", list(rows))
+    assert_allclose(found, single.fit(frame, "w").predict(frame), atol=1e-7)
+    assert tamfast.dask.predict(model, parts).mean().compute() == pytest.approx(
+        model.predict(frame).mean()
+    )
+
+
+def test_bad_frames_are_named():
+    frame = dd.from_dict({"temp": [1, 2, 3, np.nan], "y": [1, 2, 3, 4]}, npartitions=2)
+    with pytest.raises(ValueError, match="did you mean 'temp'"):
+        tamfast.dask.fit(tf.AdditiveModel("y ~ l(tmp)"), frame)
+    with pytest.raises(ValueError, match=r"partition 1: column 'temp' has a missing .* row 1"):
+        tamfast.dask.fit(tf.AdditiveModel("y ~ l(temp)"), frame)
+
+
 def test_split_columns_frames_and_bad_values(rng):
     X, y = regression(rng, 1000, 4)
     expected = least_squares(X, y)[0]

@@ -4,8 +4,10 @@ A task uses only the thread that Dask gave it. The tree is fixed by the number o
 the result does not depend on the workers or on the order in which they finish.
 """
 
+import copy
 import functools
 import operator
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +15,21 @@ import dask
 import dask.array as da
 import numpy as np
 
+from .additive.chunks import require_gaussian, require_weight_column
+from .additive.fitting import solve_sums
+from .additive.group_sums import merge_groups, sum_groups
+from .additive.layout import Layout
+from .additive.model import AdditiveModel
+from .additive.specification import Specification
+from .additive.survey import Survey, survey_of
+from .additive.table import Table
 from .data.chunks import naming
+from .data.frames import Frame
 from .data.threads import own_thread_only
 from .linear.gram import Gram, gram_of, open_chunk
+from .solvers.smoothing import GramStack
 
-__all__ = ["gram"]
+__all__ = ["fit", "gram", "predict"]
 
 _FAN_IN = 8
 
@@ -28,8 +40,10 @@ def _on_partition(function: Callable[..., Any], index: int, *parts: Any) -> Any:
 
 
 def _merge(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
+    """An empty partition may give None."""
+    present = [result for result in results if result is not None]
     with own_thread_only():
-        return functools.reduce(merge, results)
+        return functools.reduce(merge, present) if present else None
 
 
 def _reduce(function: Callable[..., Any], merge: Callable[[Any, Any], Any], *arguments: Any) -> Any:
@@ -102,3 +116,86 @@ def gram(X: Any, y: Any, sample_weight: Any = None) -> Gram:
         raise ValueError("the partitions hold no rows with weight")
     total.feature_names = list(X.columns) if hasattr(X, "columns") else None
     return total
+
+
+def _used_columns(frame: Any, example: Frame, spec: Specification, *more: Any) -> Any:
+    """Only these are read from storage. Asking `example` for a missing one suggests a name."""
+    used = [*spec.numeric_columns, *spec.label_columns, *spec.offsets, *spec.group_columns, *more]
+    return frame[[example[name].name for name in dict.fromkeys(used)]]
+
+
+def _example_of(frame: Any) -> Frame:
+    """Made-up rows of the frame's column types."""
+    import dask.dataframe as dd
+
+    if not isinstance(frame, dd.DataFrame):
+        raise TypeError(f"expected a Dask frame, not {type(frame).__name__}")
+    return Frame(dd.utils.meta_nonempty(dd.utils.make_meta(frame)))
+
+
+def _survey(spec: Specification, weight: str | None, part: Any) -> Survey:
+    return survey_of(Table(Frame(part), spec, fitting=True, sample_weight=weight))
+
+
+def _sums(layout: Layout, weight: str | None, part: Any) -> GramStack | None:
+    table = Table(Frame(part), layout.spec, fitting=True, sample_weight=weight)
+    return sum_groups(layout.open(table)) if table.n_rows else None
+
+
+def _reduce_frame(
+    function: Callable[..., Any], merge: Any, settings: Any, weight: str | None, frame: Any
+) -> Any:
+    parts = frame.to_delayed()
+    # As one task's result, the settings travel once to each worker.
+    shared = dask.delayed(settings, traverse=False, name=f"tamfast-{uuid.uuid4().hex}")
+    return _reduce(function, merge, [shared] * len(parts), [weight] * len(parts), parts)
+
+
+def fit(model: AdditiveModel, frame: Any, sample_weight: str | None = None) -> AdditiveModel:
+    """`AdditiveModel.fit` on a Dask frame, computed now. Returns `model`.
+
+    The frame is computed twice: for ranges, levels and groups, then for the sums. Persist it first
+    if that is costly. The smoothing is chosen in this process. The family must be Gaussian.
+
+    Parameters
+    ----------
+    model : AdditiveModel
+    frame : dask.dataframe.DataFrame
+    sample_weight : str, optional
+        The name of a column of weights.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd, tamfast as tf, tamfast.dask
+    >>> frame = dd.from_dict({"x": [1, 2, 3], "y": [2, 3, 4]}, npartitions=2)
+    >>> model = tamfast.dask.fit(tf.AdditiveModel("y ~ l(x)"), frame)
+    >>> tamfast.dask.predict(model, frame).compute().round(6).tolist()
+    [2.0, 3.0, 4.0]
+    """
+    require_gaussian(model._spec, "tamfast.dask.fit")
+    require_weight_column(sample_weight)
+    example = _example_of(frame)
+    spec = model._spec.for_frame(example)
+    frame = _used_columns(frame, example, spec, spec.target, *filter(None, [sample_weight]))
+    layout = Layout.learn(spec, _reduce_frame(_survey, Survey.merged, spec, sample_weight, frame))
+    sums = _reduce_frame(_sums, merge_groups, layout, sample_weight, frame)
+    model._state = solve_sums(layout, sums)
+    return model
+
+
+def _predictions(model: AdditiveModel, part: Any, partition_info: Any = None) -> Any:
+    import pandas as pd
+
+    values = _on_partition(model.predict, partition_info["number"], part) if len(part) else []
+    return pd.Series(values, part.index, float, model._spec.target)
+
+
+def predict(model: AdditiveModel, frame: Any) -> Any:
+    """`AdditiveModel.predict` as a lazy Dask series, with the frame's index and partitions.
+
+    It uses the model as it is now, whatever is fitted before the series is computed.
+    """
+    spec = model._fitted.layout.spec
+    frame = _used_columns(frame, _example_of(frame), spec)
+    predictions = functools.partial(_predictions, copy.copy(model))
+    return frame.map_partitions(predictions, meta=(spec.target, float))

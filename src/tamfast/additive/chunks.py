@@ -1,0 +1,120 @@
+"""The two passes of a fit, over rows that come in pieces: survey each piece, then sum each."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..data.arrays import is_frame
+from ..data.chunks import naming
+from ..data.frames import Frame, require_equal_lengths
+from ..data.progress import progress_bar
+from ..solvers.families import Gaussian
+from ..solvers.smoothing import GramStack
+from .fitted import Fitted
+from .fitting import solve_sums
+from .group_sums import merge_groups, sum_groups
+from .layout import Layout, Reader
+from .specification import Specification
+from .survey import survey_of
+from .table import Table
+
+# Bounds the label codes and the order of groups, which take 12 bytes a row or more.
+_SLICE_ROWS = 2**20
+
+
+def require_gaussian(spec: Specification, function: str) -> None:
+    if type(spec.family) is not Gaussian:
+        raise ValueError(
+            f"{function} needs family='gaussian': other families weigh each row by the final fit, "
+            "so their sums cannot be added piece by piece; call fit on all the rows"
+        )
+
+
+def require_weight_column(sample_weight: Any) -> None:
+    if not isinstance(sample_weight, str | None):
+        raise TypeError("here sample_weight must be the name of a column, since rows come in parts")
+
+
+def add_rows(sums: GramStack | None, reader: Reader) -> GramStack:
+    """New sums with the reader's rows added, about the old shifts once every group has one."""
+    if sums is None:
+        return sum_groups(reader)
+    if not sums.total_weights.all():
+        return merge_groups(sums, sum_groups(reader))
+    added = sum_groups(reader, sums.shifts)
+    for new, old in zip(added, sums, strict=True):
+        if new is not sums.shifts:
+            new += old
+    return added
+
+
+def _slices(columns: Mapping[Any, Any]) -> Iterator[Any]:
+    if not all(isinstance(column, np.ndarray) and column.ndim for column in columns.values()):
+        yield columns
+        return
+    require_equal_lengths(columns)
+    for start in range(0, Frame(columns).n_rows, _SLICE_ROWS):
+        yield {name: column[start : start + _SLICE_ROWS] for name, column in columns.items()}
+
+
+def _reopener(source: Any) -> Callable[[], Iterable[Any]]:
+    if isinstance(source, Mapping):
+        return lambda: _slices(source)
+    if is_frame(source):
+        return lambda: [source]
+    if callable(source):
+        return source
+    if isinstance(source, Iterator | str | bytes) or not isinstance(source, Iterable):
+        raise TypeError(
+            "fit_chunks reads its source twice, so it takes a list of frames, or a function that "
+            f"returns a fresh iterator of them, not a {type(source).__name__}"
+        )
+    return lambda: source
+
+
+def _as_frame(chunk: Any) -> Frame:
+    if type(chunk).__name__ == "RecordBatch":  # Which narwhals does not read.
+        import pyarrow
+
+        chunk = pyarrow.table(chunk)
+    return Frame(chunk)
+
+
+def fit_source(spec: Specification, source: Any, sample_weight: Any, progress: bool) -> Fitted:
+    require_gaussian(spec, "fit_chunks")
+    require_weight_column(sample_weight)
+    reopen = _reopener(source)
+
+    def fold(label: str, total: int | None, step: Callable[[Any, Table], Any]) -> tuple[Any, int]:
+        nonlocal spec
+        result, n_rows = None, 0
+        with progress_bar(progress, label, total, "rows") as advance:
+            for index, chunk in enumerate(reopen()):
+                with naming(f"chunk {index}"):
+                    frame = _as_frame(chunk)
+                    if frame.n_rows == 0:
+                        continue
+                    if total is None and result is None:
+                        spec = spec.for_frame(frame)
+                    table = Table(frame, spec, fitting=True, sample_weight=sample_weight)
+                    result = step(result, table)
+                n_rows += table.n_rows
+                advance(table.n_rows)
+        return result, n_rows
+
+    survey, n_rows = fold(
+        "Surveying",
+        None,
+        lambda seen, table: survey_of(table) if seen is None else seen.merged(survey_of(table)),
+    )
+    if survey is None:
+        raise ValueError("there are no rows to fit: the source is empty")
+    layout = Layout.learn(spec, survey)
+    sums, n_again = fold("Summing", n_rows, lambda sums, table: add_rows(sums, layout.open(table)))
+    if n_again != n_rows:
+        raise ValueError(
+            f"the source gave {n_rows:,} rows at first and {n_again:,} when read again; "
+            "it must start afresh each time, and give the same rows"
+        )
+    return solve_sums(layout, sums, progress)
