@@ -12,6 +12,7 @@ from ..solvers.smoothing import GramStack, smooth
 from .fitted import Fitted
 from .group_sums import sum_groups
 from .layout import Layout
+from .reweighted import fit_reweighted
 from .specification import Specification
 from .survey import survey_of
 from .table import Table
@@ -21,6 +22,11 @@ def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: b
     spec = spec.for_frame(frame)
     table = Table(frame, spec, fitting=True, sample_weight=sample_weight)
     layout = Layout.learn(spec, survey_of(table))
+    if not spec.family.is_gaussian:
+        with progress_bar(progress, "Reweighting", None, "passes") as advance:
+            fitted, outcome = fit_reweighted(layout.open(table), advance)
+        outcome.warn(layout.survey.groups, stacklevel=3)
+        return _checked(fitted, stacklevel=3)
     with progress_bar(progress, "Summing", table.n_rows, "rows") as advance:
         sums = sum_groups(layout.open(table), progress=advance)
     return solve_sums(layout, sums, progress)
@@ -40,10 +46,15 @@ def solve_sums(
             log_weights=keep,
             progress=advance,
         )
+    return _checked(Fitted(layout, sums, smoothed), stacklevel=4)
+
+
+def _checked(fitted: Fitted, stacklevel: int) -> Fitted:
+    smoothed = fitted.smoothed
     if not np.isfinite(smoothed.thetas).all():
         raise ValueError("the coefficients overflow float64; rescale the target or the weights")
     if not smoothed.converged.all():
         count = np.count_nonzero(~smoothed.converged)
         message = f"the search for smoothing weights did not converge in {count} group(s)"
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return Fitted(layout, sums, smoothed)
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
+    return fitted

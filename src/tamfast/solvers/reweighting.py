@@ -50,8 +50,8 @@ class Outcome:
             "the data are separated{}: some rows are predicted perfectly as coefficients grow "
             "without limit, so their values and standard errors mean nothing; add a penalty, or "
             "drop the columns that do it": self.separated,
-            f"the fit did not converge{{}} in {self.n_iter.max()} passes; raise max_iter or add a "
-            "penalty": ~(self.converged | self.separated),
+            f"the fit did not converge{{}} in {self.n_iter.max()} passes; use fewer columns or "
+            "a larger penalty": ~(self.converged | self.separated),
         }
         for reason, which in reasons.items():
             if problems := np.flatnonzero(which).tolist():

@@ -1,0 +1,61 @@
+"""Fitting an additive model whose family is not Gaussian."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.progress import Advance
+from ..data.threads import single_threaded_blas
+from ..solvers.losses import QuantileLoss, open_loss
+from ..solvers.reweighting import Outcome, conclude, iterate, reweight
+from ..solvers.smoothing import smooth
+from ..solvers.smoothing_step import SmoothingStep, working_sums
+from ..solvers.working import Observations
+from .fitted import Fitted
+from .layout import Reader
+
+_TOLERANCE, _MOST_PASSES = 1e-9, 300
+# A narrower corner would need more digits than cross-products keep.
+_NARROWEST_CORNER = 1e-5
+
+
+@single_threaded_blas()
+def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
+    """The fit's sums are those of the expected information at its coefficients."""
+    layout, table = reader.layout, reader.table
+    spec, plan = layout.spec, layout.plan
+    rows = reader.rows(table.target, table.weights)
+    data = Observations(
+        rows,
+        table.target,
+        table.weights,
+        table.offset,
+        reader.groups,
+        plan.has_free_directions(0),
+        table.check_values,
+    )
+    data.check_response(spec.family, f"column {spec.target!r}")
+    is_checked = False
+
+    def on_pass() -> None:
+        nonlocal is_checked
+        if rows.saw_nonfinite and not is_checked:
+            table.check_values()
+            is_checked = True
+        progress(1)
+
+    loss, scale = open_loss(data, spec.family), spec.family.known_scale
+    step = SmoothingStep(
+        plan, rows.n_problems, spec.criterion, spec.shared_smoothing, scale, on_pass
+    )
+    if isinstance(loss, QuantileLoss):
+        # Choosing weights needs a curvature, so it is done while many rows are in the corner.
+        loss.narrowest = (2 / np.cbrt(np.diff(data.bounds))).clip(max=0.3)
+    outcome = reweight(loss, step, _TOLERANCE, _MOST_PASSES)
+    if isinstance(loss, QuantileLoss):
+        loss.narrowest, step.criterion, step.is_shared = _NARROWEST_CORNER, None, False
+        outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
+    sums = working_sums(conclude(loss, outcome))
+    smoothed = smooth(plan, sums, None, log_weights=step.log_weights)
+    smoothed = replace(smoothed, thetas=outcome.thetas, converged=step.converged)
+    return Fitted(layout, sums, smoothed), outcome
