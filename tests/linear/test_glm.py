@@ -13,27 +13,14 @@ from scipy.special import expit, xlogy
 
 import tamfast as tf
 from tamfast.families import Huber, Quantile
-from tamfast.solvers.families import as_family
+from responses import draw, every_family
 
-FAMILIES = ["gaussian", "binomial", "poisson", "gamma", "huber", Quantile(0.7)]
-every_family = pytest.mark.parametrize("family", FAMILIES, ids=str)
 LIKELIHOODS = {
     "gaussian": sm.families.Gaussian(),
     "binomial": sm.families.Binomial(),
     "poisson": sm.families.Poisson(),
     "gamma": sm.families.Gamma(sm.families.links.Log()),
 }
-
-
-def draw(rng, family, linear):
-    match as_family(family).name:
-        case "binomial":
-            return rng.binomial(1, expit(linear)).astype(float)
-        case "poisson":
-            return rng.poisson(np.exp(linear)).astype(float)
-        case "gamma":
-            return rng.gamma(2, np.exp(linear) / 2)
-    return linear + rng.standard_t(3, len(linear))
 
 
 def problem(rng, family, n_rows=301, n_columns=4):

@@ -15,8 +15,8 @@ from .fitted import Fitted
 from .layout import Reader
 
 _TOLERANCE, _MOST_PASSES = 1e-9, 300
-# A narrower corner would need more digits than cross-products keep.
-_NARROWEST_CORNER = 1e-5
+# Narrower corners, against the residuals and against y, need more digits than cross-products keep.
+_NARROWEST_CORNER, _PRECISION = 1e-5, 1e-6
 
 
 @single_threaded_blas()
@@ -45,12 +45,14 @@ def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
         progress(1)
 
     loss, scale = open_loss(data, spec.family), spec.family.known_scale
+    loss.precision = _PRECISION
     step = SmoothingStep(
         plan, rows.n_problems, spec.criterion, spec.shared_smoothing, scale, on_pass
     )
     if isinstance(loss, QuantileLoss):
         # Choosing weights needs a curvature, so it is done while many rows are in the corner.
-        loss.narrowest = (2 / np.cbrt(np.diff(data.bounds))).clip(max=0.3)
+        # Its width follows the larger residuals, which neither ties nor overfitting make zero.
+        loss.narrowest, loss.share = 1.5 / np.cbrt(data.totals.counts), 0.9
     outcome = reweight(loss, step, _TOLERANCE, _MOST_PASSES)
     if isinstance(loss, QuantileLoss):
         loss.narrowest, step.criterion, step.is_shared = _NARROWEST_CORNER, None, False

@@ -20,6 +20,8 @@ class Loss:
     """A family's loss on some observations. This base serves the smooth likelihoods."""
 
     memory: tuple[np.ndarray, np.ndarray] | None = None
+    # No corner is narrower than this, relative to y's spread: the solver must resolve it.
+    precision = 1e-12
 
     def __init__(self, data: Observations, family: Family) -> None:
         self.data, self.family = data, family
@@ -27,9 +29,8 @@ class Loss:
 
     def start(self) -> np.ndarray | None:
         """The first coefficients, or None to have the kernel guess a linear predictor."""
-        weights, sums = self.data.totals
         low, high = self.family.limits
-        means = sums / weights
+        means = self.data.totals.responses / self.data.totals.weights
         self.parameters = np.where((low < means) & (means < high), means, 0.5)
         return None
 
@@ -54,8 +55,10 @@ class Loss:
 
     def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
         """The decrease in the objective below which a step ends the fit."""
-        sizes = model.magnitudes(thetas) + (not self.family.is_gaussian)
-        return tol * model.deviances.clip(0) + model.working_weights * (1e-13 * sizes) ** 2
+        rounding = model.working_weights * (1e-13 * model.magnitudes(thetas)) ** 2
+        # An exact fit has no deviance to compare with, but a link gives steps a scale of their own.
+        least = 1e-4 * np.minimum(model.working_weights, model.total_weights)
+        return tol * np.maximum(model.deviances, least * (not self.family.is_gaussian)) + rounding
 
     def harmless_rises(self, model: WorkingModel) -> np.ndarray:
         """An increase in the deviance that means nothing."""
@@ -92,8 +95,8 @@ class _RobustLoss(Loss):
             out[problem] = weighted_quantile(values[span], weights, shares[problem])
         return out
 
-    def _median_sizes(self, which: np.ndarray) -> np.ndarray:
-        return self._quantiles(np.abs(self.memory[0][0]), np.full(len(which), 0.5), which)
+    def _residual_sizes(self, which: np.ndarray, share: float = 0.5) -> np.ndarray:
+        return self._quantiles(np.abs(self.memory[0][0]), np.full(len(which), share), which)
 
     def _start_at(self, share: float) -> tuple[np.ndarray, np.ndarray]:
         """The intercept alone, at this quantile, and the typical size of its residuals."""
@@ -115,7 +118,7 @@ class _RobustLoss(Loss):
     def _resolutions(self, model: WorkingModel) -> np.ndarray:
         """The narrowest corner that the residuals' rounding allows."""
         assert model.thetas is not None
-        return 1e-12 * self._units + 1e-14 * model.magnitudes(model.thetas)
+        return self.precision * self._units + 1e-14 * model.magnitudes(model.thetas)
 
     def _remember(self, accepted: np.ndarray) -> None:
         previous, current = self.memory
@@ -143,8 +146,8 @@ class HuberLoss(_RobustLoss):
         bounds = self.data.bounds
         inside = np.abs(self.memory[0][0, : bounds[-1]]) <= self.parameters.repeat(np.diff(bounds))
         weights = inside if self._weights is None else inside * self._weights
-        shares = np.add.reduceat(weights, bounds[:-1], dtype=float) / self.data.totals[0]
-        return np.fmax(shares, 1 / np.diff(bounds))
+        shares = np.add.reduceat(weights, bounds[:-1], dtype=float) / self.data.totals.weights
+        return np.fmax(shares, 1 / self.data.totals.counts.clip(1))
 
     def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
         typical = np.minimum(model.deviances, model.total_weights * self.parameters**2)
@@ -160,7 +163,7 @@ class HuberLoss(_RobustLoss):
         is_searching = self._n_passes > _MOST_PLAIN_PASSES
         which = near if is_searching else accepted
         now, resolutions = self.parameters, self._resolutions(model)
-        implied = self.family.k * self._median_sizes(which) / _MEDIAN_SIZE_OF_NORMAL
+        implied = self.family.k * self._residual_sizes(which) / _MEDIAN_SIZE_OF_NORMAL
         if is_searching:
             implied = self._search(implied)
         change = np.where(which, np.fmax(implied, resolutions) - now, 0)
@@ -180,11 +183,12 @@ class QuantileLoss(_RobustLoss):
     """The parameter is the width of the rounded corner, which shrinks as in a barrier method.
 
     The optimum for a width is within about that width of the true one. `narrowest` is where it
-    stops, relative to the median absolute residual.
+    stops, relative to the quantile `share` of the absolute residuals.
     """
 
     family: Quantile
     narrowest: float | np.ndarray = 1e-10
+    share = 0.5
 
     def start(self) -> np.ndarray:
         thetas, self.parameters = self._start_at(self.family.q)
@@ -195,7 +199,7 @@ class QuantileLoss(_RobustLoss):
         """The residuals' density at zero, over Hall and Sheather's (1988) range of quantiles."""
         q, z = self.family.q, _NORMAL.inv_cdf(self.family.q)
         shape = 1.5 * (_NORMAL.inv_cdf(0.975) * _NORMAL.pdf(z)) ** 2 / (2 * z * z + 1)
-        half = np.cbrt(shape / self._counts.clip(1))
+        half = np.cbrt(shape / self.data.totals.counts.clip(1))
         shares = (q - half).clip(0), (q + half).clip(max=1)
         low, high = (self._quantiles(self.memory[0][0], at, self._everyone) for at in shares)
         return (shares[1] - shares[0]) / np.fmax(high - low, self.parameters)
@@ -216,8 +220,7 @@ class QuantileLoss(_RobustLoss):
         self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
     ) -> np.ndarray:
         self._remember(accepted)
-        self._counts = model.counts
-        sizes = self._median_sizes(near)
+        sizes = self._residual_sizes(near, self.share)
         final = np.fmax(self.narrowest * sizes, self._resolutions(model))
         settled = self.parameters <= 1.5 * final
         narrower = np.fmax(_NARROWING * np.fmin(self.parameters, sizes), final)

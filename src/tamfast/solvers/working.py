@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ _RUN = 16
 _SAMPLE_SHARE = 1 / 16
 # In the units of `Split`.
 _DEAR_PASS = 3e6
+
+
+class Totals(NamedTuple):
+    """Each problem's count of rows with weight, sum of the weights, and weighted sum of y."""
+
+    counts: np.ndarray
+    weights: np.ndarray
+    responses: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,12 +60,11 @@ class Observations:
         return np.zeros((self.rows.n_problems, self.rows.width))
 
     @cached_property
-    def totals(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each problem's sum of the weights, and weighted sum of y."""
+    def totals(self) -> Totals:
         n_stacked = len(self.y) if self.y.ndim == 2 else 0
         rows = DenseRows([self.y], self.y.shape[-1], None, self.weights, self.groups, n_stacked)
-        crosses, _ = passes.cross_products(rows, np.zeros((rows.n_problems, 2)))
-        return crosses[:, 1, 1], crosses[:, 0, 1]
+        crosses, counts = passes.cross_products(rows, np.zeros((rows.n_problems, 2)))
+        return Totals(counts, crosses[:, 1, 1].copy(), crosses[:, 0, 1])
 
     @property
     def is_large(self) -> bool:
@@ -127,7 +135,7 @@ class WorkingModel:
     ) -> None:
         d = data.rows.n_columns
         self.thetas = None if thetas is None else thetas.copy()
-        self.total_weights = data.totals[0]
+        self.total_weights = data.totals.weights
         self.shifts = data.shifts.copy()
         self.shifts[:, d] = 0
         if thetas is not None and data.fit_intercept:
