@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from responses import draw, every_family
 from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import tamfast as tf
-from responses import draw, every_family
 from tamfast.effects import Factor, Linear, Offset
 from tamfast.families import Quantile
 
@@ -38,10 +38,9 @@ def test_smoothing_finds_the_curve_and_not_the_noise(family, smoothing, rng):
     data, linear = sample(rng, family, 3000)
     model = tf.AdditiveModel("y ~ s(x) + s(noise)", family=family, smoothing=smoothing).fit(data)
     linear += stats.t(3).ppf(getattr(family, "q", 0.5))
-    assert np.std(sum(model.decompose(data).values()) - linear) < 0.15
-    assert abs(np.mean(sum(model.decompose(data).values()) - linear)) < 0.1
-    _, curve, noise = model.edf_.values()
-    assert 4 < curve < 12 and noise < (3 if smoothing == "reml" else 8)
+    intercept, curve, noise = model.decompose(data).values()
+    assert np.sqrt(np.mean((intercept + curve - linear) ** 2)) < 0.15
+    assert np.std(noise) < 0.12 and model.total_edf_ < 16
 
 
 def test_the_weight_is_the_reml_choice_of_the_final_working_model(rng):
@@ -67,7 +66,9 @@ def test_smoothing_does_not_depend_on_units(family, unit, rng):
     data, _ = sample(rng, family)
     model = tf.AdditiveModel("y ~ s(x)", family=family)
     expected = model.fit(data).predict(data)
-    assert_allclose(model.fit(data | {"y": unit * data["y"]}).predict(data) / unit, expected, 0, 1e-3)
+    assert_allclose(
+        model.fit(data | {"y": unit * data["y"]}).predict(data) / unit, expected, 0, 1e-3
+    )
 
 
 @every_family

@@ -8,12 +8,12 @@ import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from responses import draw, every_family
 from scipy.optimize import linprog
 from scipy.special import expit, xlogy
 
 import tamfast as tf
 from tamfast.families import Huber, Quantile
-from responses import draw, every_family
 
 LIKELIHOODS = {
     "gaussian": sm.families.Gaussian(),

@@ -65,7 +65,7 @@ class Outcome:
 @single_threaded_blas()
 @np.errstate(all="ignore")
 def reweight(loss: Loss, step: Step, tol: float, max_iter: int) -> Outcome:
-    """Fits from scratch. Many rows start at the fit of a subsample, whose Hessian gives one step."""
+    """Fits from scratch. Many rows start at a subsample's fit, and take a step by its Hessian."""
     sample = loss.data.subsample() if loss.memory is None else None
     if sample is not None:
         rough = Loss(sample, loss.family)

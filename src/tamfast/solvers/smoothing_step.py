@@ -81,7 +81,12 @@ class SmoothingStep:
         return np.where(scales > 0, scales, 1)
 
     def _keep(
-        self, smoothed: Smoothed, sums: GramStack, scales: np.ndarray, which: np.ndarray, chose: bool
+        self,
+        smoothed: Smoothed,
+        sums: GramStack,
+        scales: np.ndarray,
+        which: np.ndarray,
+        chose: bool,
     ) -> None:
         self.log_weights[which] = smoothed.log_weights
         self._penalties[which] = np.nan_to_num(smoothed.penalties, posinf=0) * scales[:, None]
