@@ -14,7 +14,7 @@ from .canvas import GREY, finish, label_levels, plain, several_axes, spaced, zer
 from .panels import Axis, Curves, Surface
 
 # Up to here each series has its own colour, band and legend entry; past it, a colour ramp.
-_FEW_SERIES = 6
+_FEW_SERIES = 8
 _MOST_SERIES, _MOST_RUG_MARKS = 200, 600
 # Without the palest yellow, which a white background hides.
 _RAMP = ListedColormap(mpl.colormaps["viridis"](np.linspace(0, 0.93, 256)))
@@ -24,17 +24,21 @@ def draw_effects(panels: Sequence[Curves | Surface], axes: Any = None) -> np.nda
     if not panels:
         raise ValueError("there is no effect to draw")
     axes = several_axes(axes, len(panels))
-    # Panels with the same series share one key.
-    keyed: list[tuple[Any, list[Any]]] = []
+    # A key holds until a panel has other series.
+    last_key = None
     for ax, panel in zip(axes, panels, strict=True):
         if isinstance(panel, Surface):
             _draw_surface(ax, panel)
             continue
         _draw_curves(ax, panel)
-        if len(panel.series) and (key := (panel.series_name, list(panel.series))) not in keyed:
-            keyed.append(key)
+        if len(panel.series) and (key := (panel.series_name, list(panel.series))) != last_key:
+            last_key = key
             _draw_key(ax, panel)
     return axes
+
+
+def _title(panel: Curves | Surface) -> str:
+    return "\n".join(plain(line) for line in (panel.title, panel.note) if line)
 
 
 def _positions(axis: Axis) -> np.ndarray:
@@ -71,7 +75,7 @@ def _draw_curves(ax: Axes, panel: Curves) -> None:
         ax.margins(y=0.08)
         ax.vlines(marks, 0, 0.03, GREY, lw=0.5, alpha=0.5, transform=ax.get_xaxis_transform())
     _label(ax.xaxis, panel.x)
-    finish(ax, plain(panel.title), plain(panel.x.name), plain(panel.value_name))
+    finish(ax, _title(panel), plain(panel.x.name), plain(panel.value_name))
 
 
 def _draw_series(ax: Axes, panel: Curves, x: np.ndarray, i: int) -> None:
@@ -112,4 +116,4 @@ def _draw_surface(ax: Axes, panel: Surface) -> None:
             ax.plot(panel.x.observed[shown], panel.y.observed[shown], "k.", ms=1, alpha=0.35)
     _label(ax.xaxis, panel.x)
     _label(ax.yaxis, panel.y)
-    finish(ax, plain(panel.title), plain(panel.x.name), plain(panel.y.name))
+    finish(ax, _title(panel), plain(panel.x.name), plain(panel.y.name))

@@ -39,6 +39,7 @@ class Curves:
     series: Sequence[Any] = ()
     series_name: Any = ""
     value_name: Any = "effect"
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,4 @@ class Surface:
     y: Axis
     values: np.ndarray
     value_name: Any = "effect"
+    note: str = ""

@@ -26,6 +26,14 @@ def as_text(value: Any) -> str:
     )
 
 
+def _label(value: Any) -> str:
+    return as_text(str(value))
+
+
+def _p_value(value: Any) -> str:
+    return "<1e-16" if value < 1e-16 else as_text(float(f"{value:.3g}"))
+
+
 def _width(text: str) -> int:
     """In a terminal's cells."""
     return sum(
@@ -71,8 +79,9 @@ class Table:
         }
         return narwhals.from_dict(columns, backend=backend).to_native()
 
-    def _cells(self, column: Any) -> list[str]:
-        write = as_text if _holds_numbers(column) else lambda label: as_text(str(label))
+    def _cells(self, name: str) -> list[str]:
+        column = self.columns[name]
+        write = _p_value if name == "p" else as_text if _holds_numbers(column) else _label
         if len(column) <= _MOST_ROWS:
             return [*map(write, column)]
         half = _MOST_ROWS // 2
@@ -88,7 +97,7 @@ class Table:
     def __repr__(self) -> str:
         padded = []
         for name, column in self.columns.items():
-            cells = [name, *self._cells(column)]
+            cells = [name, *self._cells(name)]
             width = max(map(_width, cells))
             gaps = [" " * (width - _width(cell)) for cell in cells]
             pairs = (gaps, cells) if _holds_numbers(column) else (cells, gaps)
@@ -108,7 +117,7 @@ class Table:
         tagged = []
         for name, column in self.columns.items():
             side = "right" if _holds_numbers(column) else "left"
-            cells = [("th", name), *(("td", cell) for cell in self._cells(column))]
+            cells = [("th", name), *(("td", cell) for cell in self._cells(name))]
             tagged.append(
                 [f'<{tag} style="text-align:{side}">{html.escape(x)}</{tag}>' for tag, x in cells]
             )

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+# Degrees of freedom at which t is normal to nine digits. SciPy's F takes no infinity.
+_MANY = 1e10
+
 
 def require_level(level: float) -> None:
     if not 0 < level < 1:
@@ -38,22 +41,30 @@ def log_weights(weights: np.ndarray) -> np.ndarray:
 class Noise:
     """Row i has the variance ``variance / weight[i]``. The arrays broadcast against each other.
 
-    `count` is the number of rows with weight.
+    `count` is the number of rows with weight. A `known_variance` is used in place of an estimate.
     """
 
     rss: np.ndarray
     count: np.ndarray
     edf: np.ndarray
+    known_variance: float | None = None
 
     @cached_property
-    def df(self) -> np.ndarray:
-        """The residual degrees of freedom; NaN where the fit leaves none."""
+    def residual_df(self) -> np.ndarray:
+        """NaN where the fit leaves none."""
         left = self.count - self.edf
         return np.where(left > 1e-9 * self.count, left, np.nan)
 
     @cached_property
+    def df(self) -> np.ndarray:
+        """Of `variance`, for t and F distributions."""
+        return self.residual_df if self.known_variance is None else np.full(self.edf.shape, _MANY)
+
+    @cached_property
     def variance(self) -> np.ndarray:
-        return self.rss / self.df
+        if self.known_variance is None:
+            return self.rss / self.df
+        return np.full(self.rss.shape, self.known_variance)
 
     @cached_property
     def sd(self) -> np.ndarray:

@@ -37,7 +37,8 @@ class Sandwich:
         self._rows_with, self._weights = rows_with, weights
         self._posterior = posterior.readable_by(rows)
         # NaN where the fit leaves no residuals to learn from.
-        self._multiples = np.sqrt((noise.count if kind == "HC1" else noise.df) / noise.df).ravel()
+        df = noise.residual_df
+        self._multiples = np.sqrt((noise.count if kind == "HC1" else df) / df).ravel()
         self._corrections: np.ndarray | float = 1.0
         if kind in ("HC2", "HC3"):
             slack = 1 - times_weights(self._posterior.variances(rows, shape), weights)

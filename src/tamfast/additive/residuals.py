@@ -1,0 +1,72 @@
+"""An additive model on its fitted rows, given again."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..solvers.inference import Diagnostics, per_problem_sums, per_row, studentize, times_weights
+from ..solvers.inference_families import log_densities, slope_and_variance
+from ..solvers.inference_noise import log_weights
+from ..solvers.inference_robust import Sandwich, require_fitted_weights
+from .fitted import Fitted
+from .layout import Reader
+from .uncertainty import Uncertainty
+
+
+class Residuals:
+    """`reader` holds the target. Values in rows that do not count mean nothing."""
+
+    def __init__(self, fitted: Fitted, uncertainty: Uncertainty, reader: Reader) -> None:
+        table, self._family = reader.table, fitted.layout.spec.family
+        require_fitted_weights(table.weights, table.n_rows, fitted.sums.total_weights.sum())
+        self._uncertainty, self._reader, self._rows = uncertainty, reader, reader.rows()
+        self._y, self._shape = table.target, (table.n_rows,)
+        self._weights = np.ones(self._shape) if table.weights is None else table.weights
+        self._mean = self._family.inverse_link(fitted.linear_predictor(reader))
+        if not np.isfinite(self._y).all():
+            table.check_values()
+
+    @cached_property
+    def _working(self) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals on the link scale, and their precisions."""
+        if self._family.is_gaussian:
+            return self._y - self._mean, self._weights
+        slope, variance = np.maximum(slope_and_variance(self._family, self._mean), 1e-300)
+        return (self._y - self._mean) / slope, times_weights(
+            slope / variance * slope, self._weights
+        )
+
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(per_row(self._rows, values, self._shape))
+
+    def diagnostics(self) -> Diagnostics:
+        residuals, precisions = self._working
+        variances = self._uncertainty.posterior.variances(self._rows, self._shape)
+        leverage, sd = (
+            times_weights(variances, precisions),
+            self._per_row(self._uncertainty.noise.sd),
+        )
+        studentized = studentize(residuals, sd, leverage, precisions)
+        return Diagnostics(self._mean, self._y - self._mean, studentized, leverage)
+
+    def robust_stderr(self, kind: str) -> np.ndarray:
+        """(groups, coefficients), in the order of `Uncertainty.coefficient_roots`."""
+        (residuals, precisions), own = self._working, self._uncertainty
+        sandwich = Sandwich(
+            own.posterior,
+            own.noise,
+            lambda weights: self._reader.rows(None, weights),
+            precisions,
+            self._shape,
+            kind,
+        )
+        return sandwich.stderr(residuals, own.coefficient_roots)
+
+    @np.errstate(all="ignore")
+    def log_likelihoods(self) -> np.ndarray:
+        noise, weights = self._uncertainty.noise, self._weights
+        if self._family.is_gaussian:
+            return noise.log_likelihood(per_problem_sums(self._rows, log_weights(weights)))
+        dispersion = self._per_row(noise.variance)
+        logs = log_densities(self._family, self._y, self._mean, weights, dispersion)
+        return per_problem_sums(self._rows, np.where(weights > 0, logs, 0))
