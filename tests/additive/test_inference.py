@@ -130,7 +130,7 @@ def test_bad_input_is_refused(rng):
     model = tf.AdditiveModel("y ~ s(x)").fit(frame, "w")
     for call, message in [
         (lambda: model.aic(frame), "with their sample_weight"),
-        (lambda: model.leverage(frame.assign(x=np.nan)), "column 'x' has a missing"),
+        (lambda: model.leverage(frame.assign(x=np.nan), "w"), "column 'x' has a missing"),
         (lambda: model.robust_stderr(frame.assign(y=np.nan), "w"), "column 'y' has a missing"),
         (lambda: model.predict_interval(frame, 90), "level must"),
         (lambda: model.summary("a"), "no groups"),
