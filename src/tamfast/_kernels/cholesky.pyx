@@ -194,6 +194,34 @@ cdef Status solve_system(System* system, const double* cross, const double* shif
     return status
 
 
+cdef double correct(System* system, double* gradient, const double* shift, double* coef,
+                    double* rss) noexcept nogil:
+    """One step from the residuals' products with the shifted columns, then with themselves.
+
+    Returns the step's size relative to the coefficients'. Overwrites `gradient`.
+    """
+    cdef ptrdiff_t j, d = system.n_columns, m = system.width
+    cdef double* pull = system.work
+    cdef double* step = system.step
+    cdef double total = gradient[m - 1] if system.fit_intercept else 0
+    cdef double change = 0, size = 0, level = total / system.total_weight
+    for j in range(d):
+        gradient[j] -= system.mean[j] * total
+        pull[j] = pull_on(system, coef, j)
+        step[j] = gradient[j] - pull[j]
+    solve_steps(system, 1)
+    rss[0] = gradient[m] - total * level
+    for j in range(d):
+        coef[j] += step[j]
+        level -= (shift[j] + system.mean[j]) * step[j]
+        rss[0] -= step[j] * (gradient[j] + pull[j])
+        change += fabs(step[j]) / system.scale[j]
+        size += fabs(coef[j]) / system.scale[j]
+    coef[d] += level
+    rss[0] = max(rss[0], 0)
+    return change / size if change != 0 else 0
+
+
 cdef int refine(System* system, Cursor* cursor, ptrdiff_t problem, const double* shift,
                 double* coef, ptrdiff_t target, double* rss) except -1 nogil:
     """Corrects one target's `coef` against the rows. Returns whether that converged."""
@@ -201,8 +229,6 @@ cdef int refine(System* system, Cursor* cursor, ptrdiff_t problem, const double*
     cdef double* vector = system.work
     cdef double* gradient = vector + m
     cdef double* sums = gradient + m + 1
-    cdef double* step = system.step
-    cdef double residual_sum, change, size
     for _ in range(6):
         memset(vector, 0, (4 * m + 3) * sizeof(double))
         for j in range(d):
@@ -213,25 +239,8 @@ cdef int refine(System* system, Cursor* cursor, ptrdiff_t problem, const double*
         while advance(cursor):
             add_exact_product(cursor, vector, 1, sums)
         round_exact_product(sums, 1, 0, shift, m, gradient)
-        residual_sum = gradient[m - 1] if system.fit_intercept else 0
-        for j in range(d):
-            gradient[j] -= system.mean[j] * residual_sum
-            vector[j] = pull_on(system, coef, j)
-            step[j] = gradient[j] - vector[j]
-        solve_steps(system, 1)
-        rss[0] = gradient[m] - residual_sum * (residual_sum / system.total_weight)
-        change = size = 0
-        residual_sum /= system.total_weight
-        for j in range(d):
-            coef[j] += step[j]
-            residual_sum -= (shift[j] + system.mean[j]) * step[j]
-            rss[0] -= step[j] * (gradient[j] + vector[j])
-            change += fabs(step[j]) / system.scale[j]
-            size += fabs(coef[j]) / system.scale[j]
-        coef[d] += residual_sum
-        rss[0] = max(rss[0], 0)
         # The next step would be smaller than this one by the condition number times 1e-16.
-        if change * system.condition <= size:
+        if correct(system, gradient, shift, coef, rss) * system.condition <= 1:
             return True
     return False
 
@@ -283,6 +292,12 @@ cdef class Solver:
             for problem in range(first, last):
                 n_left += self.solve_one(problem, PLAIN_LIMIT) != SOLVED
         return n_left
+
+    def correct(self, double[:, ::1] gradients):
+        """`correct` for each target of the one problem just solved. Returns the largest change."""
+        cdef ptrdiff_t t, d = self.system.n_columns
+        return max([correct(&self.system, &gradients[t, 0], self.shifts, self.thetas + t * (d + 1),
+                            self.reports + 3 + t) for t in range(self.system.n_targets)])
 
     def solve_rows(self, Rows rows, ptrdiff_t start, ptrdiff_t stop, bint always_refine):
         """Sums and solves the problems that begin at these positions. Returns how many are left."""

@@ -70,7 +70,7 @@ cdef int estimate_shift(Cursor* cursor, ptrdiff_t problem, double* shift) except
     return 0
 
 
-cdef inline ptrdiff_t read_weighted(Cursor* cursor, const double* shift) except -1 nogil:
+cdef ptrdiff_t read_weighted(Cursor* cursor, const double* shift) except -1 nogil:
     """Reads the span as sqrt(W) Z, and returns how many of its rows have weight."""
     read_block(cursor, shift)
     if cursor.weights == NULL:

@@ -25,6 +25,8 @@ cdef extern from "simd.h" nogil:
         void (*copy)(const char*, int, ptrdiff_t, double, double*) noexcept nogil
         ptrdiff_t (*weigh)(Block*, const double*, double*) noexcept nogil
         void (*syrk)(const Block*, double*, ptrdiff_t, const Lookahead*) noexcept nogil
+        void (*round_to_singles)(const Block*, float*, ptrdiff_t) noexcept nogil
+        void (*syrk_singles)(const Block*, double*, ptrdiff_t, const Lookahead*) noexcept nogil
         void (*scatter)(const Block*, const double*, ptrdiff_t, double*, ptrdiff_t) noexcept nogil
         void (*multiply)(const Block*, const double*, double*) noexcept nogil
         void (*correlate)(const Block*, const double*, double*) noexcept nogil

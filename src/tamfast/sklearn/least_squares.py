@@ -13,6 +13,7 @@ from ..linear.ridge import read_penalties
 from ..solvers.factorization import Factorization
 from ..solvers.fits import Fits, fit_design, fit_sums
 from ..solvers.iterative import UNKNOWN_RANK
+from ..solvers.mixed_precision import solve_in_mixed_precision, suits_mixed_precision
 from ..solvers.ridge import RidgeProblem, total_weight
 from ..solvers.ridge_positive import fit_positive, positive_sums
 from .base import keep_parameters
@@ -23,6 +24,15 @@ def _solve(design: Design, gram: Gram | None, penalty: Any, fit_intercept: bool)
     if gram is None:
         return fit_design(design, penalty, bool(fit_intercept))
     return fit_sums(gram._sums, penalty, bool(fit_intercept))
+
+
+def _coefficients(design: Design, gram: Gram | None, penalty: Any, fit_intercept: bool) -> Any:
+    """Ridge offers no statistics, so it may do without a float64 Gram."""
+    if gram is None and suits_mixed_precision(design):
+        theta = solve_in_mixed_precision(design, penalty, fit_intercept)
+        if theta is not None:
+            return theta
+    return _solve(design, gram, penalty, fit_intercept).thetas[0]
 
 
 def _solve_positive(
@@ -174,7 +184,7 @@ class Ridge(IncrementalMixin, linear_model.Ridge):
             theta = self._fit_each_target(design, gram, factors, weight)
         else:
             penalty = float(self.alpha) / weight * factors
-            theta = _solve(design, gram, penalty, self.fit_intercept).thetas[0]
+            theta = _coefficients(design, gram, penalty, bool(self.fit_intercept))
         self._keep(X, design, theta)
         self.n_iter_ = np.ones(len(theta), np.int32)
         self.solver_ = "cholesky" if self.solver == "auto" else self.solver

@@ -17,6 +17,10 @@ const tf_kernels TF_TABLE(kernels) = {
     .copy = copy,
     .weigh = weigh,
     .syrk = syrk,
+#if HAS_SINGLE
+    .round_to_singles = round_to_singles,
+    .syrk_singles = syrk_singles,
+#endif
     .scatter = scatter,
     .multiply = multiply,
     .correlate = correlate,

@@ -61,7 +61,11 @@ typedef struct {
     ptrdiff_t (*weigh)(tf_block *, const double *weights, double *roots);
     /* Adds the dense columns' cross-products to the upper triangle of row-major `cross`. */
     void (*syrk)(const tf_block *, double *cross, ptrdiff_t ld, const tf_lookahead *);
-    /* Likewise for every product with a sparse column. `by_row` is the dense part, transposed. */
+    /* The dense columns as float32, and `syrk` on a block whose every double is two of those.
+     * NULL at a level that has no such loops. */
+    void (*round_to_singles)(const tf_block *, float *out, ptrdiff_t ld);
+    void (*syrk_singles)(const tf_block *, double *cross, ptrdiff_t ld, const tf_lookahead *);
+    /* As `syrk` for every product with a sparse column. `by_row` is the dense part, transposed. */
     void (*scatter)(const tf_block *, const double *by_row, ptrdiff_t row_ld, double *cross,
                     ptrdiff_t ld);
     /* out = block v, and out += block' r. */

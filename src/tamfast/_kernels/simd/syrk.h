@@ -10,7 +10,7 @@ typedef struct {
 } tile_job;
 
 /* `height` left columns by `width` right ones; on the diagonal, the upper triangle alone. */
-INLINE void tile(const tile_job *job, int height, int width, int diagonal)
+INLINE void tile(const tile_job *job, int height, int width, int diagonal, int single)
 {
     const double *left = job->left, *right = job->right, *end = left + job->n_padded;
     const char *first = job->fetch[0], *second = job->fetch[1];
@@ -35,12 +35,15 @@ INLINE void tile(const tile_job *job, int height, int width, int diagonal)
             IN_REGISTER(a);
             UNROLL for (int j = 0; j < width; j++)
                 if (!diagonal || j >= i) {
-                    sums[count] = multiply_add(a, b[j], sums[count]);
+                    sums[count] = single ? multiply_add_singles(a, b[j], sums[count])
+                                         : multiply_add(a, b[j], sums[count]);
                     count++;
                 }
         }
     }
     count = diagonal ? width * (width + 1) / 2 : height * width;
+    UNROLL for (int k = 0; k < count; k++)
+        sums[k] = single ? widen_pairs(sums[k]) : sums[k];
     UNROLL for (int k = 0; k < count; k += LANES)
         store(totals + k, sum_each(sums + k));
     count = 0;
@@ -50,14 +53,14 @@ INLINE void tile(const tile_job *job, int height, int width, int diagonal)
                 job->cross[i * job->cross_ld + j] += totals[count++];
 }
 
-static void any_tile(const tile_job *job, ptrdiff_t width)
+INLINE void any_tile(const tile_job *job, ptrdiff_t width, int single)
 {
 #define CASE(n)                                                                                    \
     case n:                                                                                        \
         if (job->left == job->right)                                                               \
-            tile(job, n, n, 1);                                                                    \
+            tile(job, n, n, 1, single);                                                            \
         else                                                                                       \
-            tile(job, TILE, n, 0);                                                                 \
+            tile(job, TILE, n, 0, single);                                                         \
         break
     switch (width) {
         CASE(1);
@@ -74,7 +77,8 @@ static void any_tile(const tile_job *job, ptrdiff_t width)
 /* Columns that stay in the second-level cache while every left tile passes over them. */
 #define PANEL (24 * TILE)
 
-static void syrk(const tf_block *block, double *cross, ptrdiff_t ld, const tf_lookahead *next)
+INLINE void all_tiles(const tf_block *block, double *cross, ptrdiff_t ld, const tf_lookahead *next,
+                      int single)
 {
     const ptrdiff_t n = block->n_dense, side = (n + TILE - 1) / TILE, n_tiles = side * (side + 1) / 2;
     /* The next block's fetches are spread evenly: `share` tiles to a stretch, or two stretches to a tile. */
@@ -101,7 +105,29 @@ static void syrk(const tf_block *block, double *cross, ptrdiff_t ld, const tf_lo
                     if (++done == share)
                         done = 0, stretch += per_tile;
                 }
-                any_tile(&job, stop - j < TILE ? stop - j : TILE);
+                any_tile(&job, stop - j < TILE ? stop - j : TILE, single);
             }
     }
 }
+
+static void syrk(const tf_block *block, double *cross, ptrdiff_t ld, const tf_lookahead *next)
+{
+    all_tiles(block, cross, ld, next, 0);
+}
+
+#if HAS_SINGLE
+static void syrk_singles(const tf_block *block, double *cross, ptrdiff_t ld, const tf_lookahead *next)
+{
+    all_tiles(block, cross, ld, next, 1);
+}
+
+static void round_to_singles(const tf_block *block, float *out, ptrdiff_t ld)
+{
+    const tf_block b = *block;
+    for (ptrdiff_t j = 0; j < b.n_dense; j++)
+        for (ptrdiff_t i = 0; i < b.n_padded; i += LANES) {
+            narrow v = __builtin_convertvector(load(b.dense + j * b.ld + i), narrow);
+            memcpy(out + j * ld + i, &v, sizeof v);
+        }
+}
+#endif

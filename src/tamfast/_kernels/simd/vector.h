@@ -23,6 +23,7 @@
 #define TILE 5
 #define SYRK_WIDTH 100000
 #define FMA _mm512_fmadd_pd
+#define FMA_SINGLES _mm512_fmadd_ps
 #define SQRT _mm512_sqrt_pd
 #elif defined(TF_LEVEL_avx2)
 #include <immintrin.h>
@@ -30,6 +31,7 @@
 #define TILE 3
 #define SYRK_WIDTH 128
 #define FMA _mm256_fmadd_pd
+#define FMA_SINGLES _mm256_fmadd_ps
 #define SQRT _mm256_sqrt_pd
 #elif defined(TF_LEVEL_neon)
 #include <arm_neon.h>
@@ -116,6 +118,29 @@ INLINE vec root(vec a)
         LANE(a, i) = sqrt(LANE(a, i));
     return a;
 }
+#endif
+
+/* A `vec` may also carry twice as many floats. Only x86 has the loops that use them. */
+#if LANES >= 4
+#define HAS_SINGLE 1
+typedef float singles __attribute__((vector_size(8 * LANES)));
+
+INLINE vec multiply_add_singles(vec a, vec b, vec c)
+{
+    return (vec)FMA_SINGLES((singles)a, (singles)b, (singles)c);
+}
+
+/* Doubles with the same sum as the floats in `v`. */
+INLINE vec widen_pairs(vec v)
+{
+    narrow halves[2];
+    memcpy(halves, &v, sizeof v);
+    return WIDEN(halves[0] + halves[1]);
+}
+#else
+#define HAS_SINGLE 0
+#define multiply_add_singles multiply_add
+#define widen_pairs(v) (v)
 #endif
 
 /* out[0..TF_RUN) += a * x[0..TF_RUN). */

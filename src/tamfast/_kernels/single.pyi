@@ -1,0 +1,6 @@
+from numpy import ndarray
+
+from .source import Rows
+
+def is_available() -> bool: ...
+def accumulate(rows: Rows, start: int, stop: int, shift: ndarray, cross: ndarray) -> None: ...
