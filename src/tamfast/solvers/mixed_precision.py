@@ -36,7 +36,9 @@ def suits_mixed_precision(design: Design) -> bool:
 
 @single_threaded_blas()
 @np.errstate(all="ignore")
-def solve_in_mixed_precision(design: Design, penalty: Any, fit_intercept: bool) -> np.ndarray | None:
+def solve_in_mixed_precision(
+    design: Design, penalty: Any, fit_intercept: bool
+) -> np.ndarray | None:
     """theta (k, d + 1), intercept last; None wherever float32 is not enough, or a value is bad."""
     rows = design.rows
     n, d, width = rows.n_positions, rows.n_columns, rows.width
@@ -48,6 +50,9 @@ def solve_in_mixed_precision(design: Design, penalty: Any, fit_intercept: bool) 
     split.run(lambda slot, a, b: single.accumulate(rows, a, b, shifts, crosses[slot]))
     for cross in crosses[1:]:
         crosses[0] += cross
+    if design.weights is not None:
+        # It multiplies the penalty, so it belongs to the problem, not just the preconditioner.
+        crosses[0][0, -1, -1] = design.weights.sum(dtype=float)
     # Smaller squares have lost digits to float32's underflow. A constant column's are exactly 0.
     squares = crosses[0][0].diagonal()
     if ((squares < 1e-25 * n) & ((squares > 0) | (crosses[0][0, :, -1] != 0))).any():
