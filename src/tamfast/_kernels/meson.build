@@ -41,7 +41,7 @@ directives = [
 ]
 
 modules = [
-  'simd', 'source', 'passes', 'cholesky', 'labels', 'basis', 'terms', 'ranges',
+  'simd', 'source', 'passes', 'cholesky', 'labels', 'basis', 'features', 'terms', 'ranges',
   'reduction', 'criteria', 'smoothing', 'coordinate',
   'lasso', 'sgd', 'glm', 'rolling', 'leverage', 'sparse', 'single',
 ]
