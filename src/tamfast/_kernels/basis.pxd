@@ -5,12 +5,27 @@ cdef extern from "basis.h" nogil:
         double origin, per_unit, lowest, highest
         int wraps
 
+    ctypedef struct Profile "tf_radial":
+        int profile
+        const double* polynomial
+        ptrdiff_t n_powers, n_inputs
+
+    ctypedef struct Cuts "tf_cuts":
+        const double* thresholds
+        const int* inputs
+        const int* steps
+        ptrdiff_t count
+
     ctypedef struct Loops "tf_basis":
         double (*normalize)(double*, ptrdiff_t, double) noexcept nogil
         int (*widen)(double*, ptrdiff_t, double*) noexcept nogil
         void (*pieces)(const PieceTable*, double*, ptrdiff_t, int, double*, int*) noexcept nogil
         void (*harmonics)(const double*, ptrdiff_t, double, ptrdiff_t, double*,
                           ptrdiff_t) noexcept nogil
+        void (*radial)(const Profile*, const double*, ptrdiff_t, ptrdiff_t, const double*, double,
+                       double, double*) noexcept nogil
+        void (*activate)(int, double*, ptrdiff_t, double, double) noexcept nogil
+        void (*leaves)(const Cuts*, const double*, ptrdiff_t, ptrdiff_t, int, int*) noexcept nogil
 
     const Loops* loops_at "tf_basis_at"(int level)
 

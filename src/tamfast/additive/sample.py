@@ -1,55 +1,134 @@
 """A draw of training rows that does not depend on their order or on how they were chunked."""
 
+import numbers
+import zlib
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._kernels.ranges import tally
+from ..effects import Factor
+from ..effects.base import SAMPLE_ROWS
 from .table import Table
 
-SAMPLE_ROWS = 10_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows whose numbers hash lowest: all of them, up to SAMPLE_ROWS."""
+    """The distinct rows that hash lowest: all of them, up to SAMPLE_ROWS.
+
+    A row is its group and the inputs of the effects that sample, so the target has no say.
+    """
 
     keys: np.ndarray
+    weights: np.ndarray  # Of all the copies of each row.
+    total_weight: float  # Of every row, drawn or not.
     numbers: dict[Any, np.ndarray]
-    labels: dict[Any, np.ndarray]  # Object arrays, of the factors' and the groups' columns.
+    labels: dict[Any, np.ndarray]  # Object arrays.
+    # Over every row, for a factor with coordinates: weighted sums by (factor, coordinate, group,
+    # level). A draw would miss the rare levels.
+    level_sums: dict[tuple[Any, ...], float]
 
     @classmethod
     def of(cls, table: Table) -> "Sample":
-        keys = np.zeros(table.n_rows, np.uint64)
-        for column in table.numbers.values():
-            keys ^= np.add(column, 0.0, dtype=float).view(np.uint64)
-            keys ^= keys >> np.uint64(32)
-            keys *= _MIXER
-        counted = None if table.counted is None else np.flatnonzero(table.counted)
-        rows = _lowest(keys) if counted is None else counted[_lowest(keys[counted])]
+        margins = [margin for margin in table.spec.margins if margin.needs_sample]
+        placed = [margin for margin in margins if isinstance(margin, Factor) and margin.coords]
+        sources = [source for m in margins if m not in placed for source in m.inputs()]
+        counted = slice(None) if table.counted is None else table.counted
+        weights = np.ones(table.n_rows) if table.weights is None else table.weights
+        numeric = {s.column: table.numbers[s.column] for s in sources if s.kind != "labels"}
+        names = [*table.spec.group_columns, *(s.column for s in sources if s.kind == "labels")]
+        coded = {name: table.labels[name] for name in names}
+        hashed = [np.array([_number_for(v) for v in c.levels])[c.codes] for c in coded.values()]
+        keys = _hash([*numeric.values(), *hashed], table.n_rows)[counted]
+        rows, totals = _lowest(keys if sources else keys[:0], weights[counted])
+        at = rows if table.counted is None else np.flatnonzero(table.counted)[rows]
         return cls(
             keys[rows],
-            {name: column[rows].astype(float) for name, column in table.numbers.items()},
+            totals,
+            float(weights.sum()),
+            {name: column[at].astype(float) for name, column in numeric.items()},
             {
-                name: np.fromiter(labels.levels, object, len(labels.levels))[labels.codes[rows]]
-                for name, labels in table.labels.items()
+                n: np.fromiter(c.levels, object, len(c.levels))[c.codes[at]]
+                for n, c in coded.items()
             },
+            {key: total for factor in placed for key, total in _level_sums(table, factor, weights)},
         )
 
     def merged(self, other: "Sample") -> "Sample":
         keys = np.concatenate([self.keys, other.keys])
-        rows = _lowest(keys)
+        rows, totals = _lowest(keys, np.concatenate([self.weights, other.weights]))
+        level_sums = Counter(self.level_sums)
+        level_sums.update(other.level_sums)
 
         def joined(own: dict[Any, np.ndarray], added: dict[Any, np.ndarray]) -> dict[Any, Any]:
             return {name: np.concatenate([own[name], added[name]])[rows] for name in own}
 
         return Sample(
-            keys[rows], joined(self.numbers, other.numbers), joined(self.labels, other.labels)
+            keys[rows],
+            totals,
+            self.total_weight + other.total_weight,
+            joined(self.numbers, other.numbers),
+            joined(self.labels, other.labels),
+            dict(level_sums),
         )
 
+    def represented_weights(self) -> np.ndarray:
+        """Each row's own weight if all rows were drawn, and otherwise an equal share.
 
-def _lowest(keys: np.ndarray) -> np.ndarray:
-    if len(keys) <= SAMPLE_ROWS:
-        return np.arange(len(keys))
-    return np.argpartition(keys, SAMPLE_ROWS)[:SAMPLE_ROWS]
+        A much repeated row that happened to be drawn would outweigh the rest of a partial draw.
+        """
+        if len(self.keys) < SAMPLE_ROWS or np.isclose(
+            self.weights.sum(), self.total_weight, 1e-9, 0
+        ):
+            return self.weights
+        return np.full(SAMPLE_ROWS, self.total_weight / SAMPLE_ROWS)
+
+
+def _number_for(label: Any) -> float:
+    """The same for equal labels in every process, which `hash` is not for text."""
+    return float(
+        hash(label) if isinstance(label, numbers.Real) else zlib.crc32(ascii(label).encode())
+    )
+
+
+def _hash(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
+    keys = np.full(n_rows, _MIXER)
+    for column in columns:
+        keys ^= np.add(column, 0.0, dtype=float).view(np.uint64)
+        for _ in range(2):
+            keys ^= keys >> np.uint64(32)
+            keys *= _MIXER
+    return keys
+
+
+def _lowest(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A row for each of the lowest distinct keys, and the total weight of each key."""
+    # Keys are uniform, so unless most repeat, those below this limit are enough to sort.
+    share = 1.25 * SAMPLE_ROWS / max(len(keys), 1)
+    rows = np.flatnonzero(keys < np.uint64(share * 2.0**64)) if share < 1 else np.arange(0)
+    distinct, which = np.unique(keys[rows], return_inverse=True)
+    if len(distinct) < SAMPLE_ROWS:
+        rows = np.arange(len(keys))
+        distinct, which = np.unique(keys, return_inverse=True)
+    chosen = np.empty(len(distinct), np.intp)
+    chosen[which] = rows
+    return chosen[:SAMPLE_ROWS], np.bincount(which, weights[rows])[:SAMPLE_ROWS]
+
+
+def _level_sums(table: Table, factor: Factor, weights: np.ndarray) -> list[tuple[Any, float]]:
+    column, groups = factor.columns[0], table.group_labels
+    labels, names = table.labels[column], [()] if groups is None else groups.levels
+    found = []
+    for coordinate in factor.coords:
+        totals = np.zeros((len(names), len(labels.levels)))
+        weighted = weights * np.where(weights > 0, table.numbers[coordinate], 0)
+        tally(labels.codes, None if groups is None else groups.codes, weighted, totals)
+        found += [
+            ((column, coordinate, names[group], labels.levels[level]), float(totals[group, level]))
+            for group, level in np.argwhere(totals).tolist()
+        ]
+    return found

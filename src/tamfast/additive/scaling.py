@@ -6,6 +6,7 @@ import numpy as np
 
 from ..effects import Input
 from ..effects.arguments import Period
+from .sample import Sample
 from .specification import Specification
 from .survey import Survey, positions
 
@@ -67,13 +68,19 @@ class Scaling:
     def declared_order(self, column: Any) -> list[Any] | None:
         return self.survey.orders.get(column)
 
-    def sample(self, sources: list[Input]) -> np.ndarray:
-        """A column of labels gives each row's position among its `level_weights`."""
-        sample, keys = self.survey.sample, self.spec.group_columns
-        if sample is None:
+    def _sample(self) -> Sample:
+        if self.survey.sample is None:
             raise ValueError(
                 "an effect that samples the training rows must set needs_sample = True"
             )
+        return self.survey.sample
+
+    def sample(self, sources: list[Input]) -> np.ndarray:
+        return self.weighted_sample(sources)[0]
+
+    def weighted_sample(self, sources: list[Input]) -> tuple[np.ndarray, np.ndarray]:
+        """A column of labels gives each row's position among its `level_weights`."""
+        sample, keys = self._sample(), self.spec.group_columns
         group: Any = 0
         if keys:
             labels = list(zip(*(sample.labels[key] for key in keys), strict=True))
@@ -88,5 +95,23 @@ class Scaling:
         ]
         centres, scales = self.of(sources)
         values = (np.column_stack(raw) - centres[group]) * scales[group]
-        # Rounded, so that a change of units cannot reorder rows that tie.
-        return values[np.lexsort(values.round(9).T[::-1])]
+        # Rounded, so that a change of units cannot reorder or part rows that tie.
+        is_scaled = [source.kind == "scaled" for source in sources]
+        rounded = np.where(is_scaled, values.round(11), values)
+        order = np.lexsort(rounded.T[::-1])
+        firsts = np.append(0, 1 + np.flatnonzero(np.diff(rounded[order], axis=0).any(axis=1)))
+        return values[order[firsts]], np.add.reduceat(sample.represented_weights()[order], firsts)
+
+    def level_means(self, column: Any, sources: list[Input]) -> np.ndarray:
+        sums, survey = self._sample().level_sums, self.survey
+        raw = [
+            [
+                [sums.get((column, s.column, group, level), 0.0) for s in sources]
+                for level in survey.levels[column]
+            ]
+            for group in survey.groups
+        ]
+        centres, scales = self.of(sources)
+        weights = survey.level_weights[column][:, :, None]
+        scaled = (np.array(raw) - weights * centres[:, None]) * scales[:, None]
+        return scaled.sum(axis=0) / weights.sum(axis=0)

@@ -5,9 +5,13 @@ from collections.abc import Callable
 from .base import Effect, Input, Training
 from .factor import Factor
 from .linear import Intercept, Linear, Offset, linear_term
+from .network import Network
+from .physics import PhysicsFourier, PhysicsNetwork, PhysicsSpline, physics_term, refuse_pid
+from .radial import RadialBasis, Wavelet
 from .series import Fourier, Polynomial
 from .spline import Spline
 from .tensor import Tensor
+from .trees import Forest, LinearTree
 
 # What each name in a formula builds.
 TERMS: dict[str, Callable[..., Effect | Offset]] = {
@@ -17,6 +21,13 @@ TERMS: dict[str, Callable[..., Effect | Offset]] = {
     "p": Polynomial,
     "c": Factor,
     "te": Tensor,
+    "rbf": RadialBasis,
+    "n": Network,
+    "w": Wavelet,
+    "phys": physics_term,
+    "t": Forest,
+    "lt": LinearTree,
+    "pid": refuse_pid,
     "offset": Offset,
 }
 
@@ -32,4 +43,12 @@ __all__ = [
     "Spline",
     "Tensor",
     "Training",
+    "Forest",
+    "LinearTree",
+    "Network",
+    "PhysicsFourier",
+    "PhysicsNetwork",
+    "PhysicsSpline",
+    "RadialBasis",
+    "Wavelet",
 ]

@@ -49,6 +49,30 @@ def column_names(columns: Any) -> tuple[Any, ...]:
     return names
 
 
+def more_columns(columns: Any, separator: str) -> tuple[Any, ...]:
+    """From None, a list of names, or text that joins them by `separator`."""
+    if isinstance(columns, str):
+        return tuple(name.strip() for name in columns.split(separator))
+    return () if columns is None else column_names(columns)
+
+
+def with_others(column: Any, others: Any) -> tuple[Any, ...]:
+    return column_names(column) + more_columns(others, "|")
+
+
+def seed_of(value: Any) -> int:
+    return integer(value, "seed", 0, 2**53)
+
+
+def refuse_orthogonalize(value: Any) -> None:
+    if flag(value, "orthogonalize"):
+        raise ValueError(
+            "orthogonalize=True is not offered. Leave it out: unpenalized terms already keep all "
+            "that they can explain. For a strict order, fit the other terms first and pass their "
+            "prediction to a second model as offset()"
+        )
+
+
 def stated_weight(penalty: Any, ap: Any) -> float | str | None:
     """A number, "auto", or None if neither argument states it."""
     if penalty is not None and ap is not None:

@@ -15,6 +15,8 @@ from .arguments import Period, choice, column_names, stated_weight
 
 # The weight that fixed smoothing gives a term that states none.
 DEFAULT_WEIGHT = 1e-9
+# The most training rows that an effect can learn from.
+SAMPLE_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,16 @@ class Training(Protocol):
         """The categories of an ordered categorical column."""
 
     def sample(self, sources: list[Input]) -> np.ndarray:
-        """(rows, inputs) in ascending order: all rows, or a draw of them, if `needs_sample`."""
+        """(rows, inputs) in ascending order: the distinct rows, or a draw of SAMPLE_ROWS of them.
+
+        Only for an effect that sets `needs_sample`, and for its own inputs.
+        """
+
+    def weighted_sample(self, sources: list[Input]) -> tuple[np.ndarray, np.ndarray]:
+        """The `sample`, and the weight of the training rows that each of its rows stands for."""
+
+    def level_means(self, column: Any, sources: list[Input]) -> np.ndarray:
+        """(labels, inputs): a factor's mean coordinates, in the order of `level_weights`."""
 
 
 class Effect:

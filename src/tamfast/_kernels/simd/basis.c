@@ -1,6 +1,7 @@
 #include "vector.h"
 
 #include "basis.h"
+#include "elementary.h"
 
 #if HAS_VECTORS
 INLINE vec larger(vec a, vec b)
@@ -106,22 +107,29 @@ static void pieces(const tf_pieces *spec, double *u, ptrdiff_t n, int offset, do
         horner(s.table, s.n_powers, s.width, u, n, offset, values, columns);
 }
 
+/* Of 2 pi x: Taylor series for a quarter of the reduced angle, which is within pi/4; then doubled twice. */
+INLINE void cos_sin(vec x, vec *cosine, vec *sine)
+{
+    const vec angle = (x - nearest(x)) * 1.5707963267948966, square = angle * angle;
+    vec c = splat(1), s = splat(1);
+    UNROLL for (int k = 16; k > 0; k -= 2) {
+        c = multiply_add(square * (-1.0 / (k * (k - 1))), c, splat(1));
+        s = multiply_add(square * (-1.0 / (k * (k + 1))), s, splat(1));
+    }
+    s *= angle;
+    UNROLL for (int k = 0; k < 2; k++) {
+        vec doubled = 2 * s * c;
+        c = (c - s) * (c + s), s = doubled;
+    }
+    *cosine = c, *sine = s;
+}
+
 static void harmonics(const double *u, ptrdiff_t n, double turns, ptrdiff_t m, double *values, ptrdiff_t ld)
 {
     double *cosines = values, *sines = values + m * ld;
     for (ptrdiff_t i = 0; i < n; i += LANES) {
-        /* Taylor series for a quarter of the reduced angle, which is within pi/4; then doubled twice. */
-        vec x = load(u + i) * turns, angle = (x - nearest(x)) * 1.5707963267948966;
-        vec square = angle * angle, c = splat(1), s = splat(1);
-        UNROLL for (int k = 16; k > 0; k -= 2) {
-            c = multiply_add(square * (-1.0 / (k * (k - 1))), c, splat(1));
-            s = multiply_add(square * (-1.0 / (k * (k + 1))), s, splat(1));
-        }
-        s *= angle;
-        UNROLL for (int k = 0; k < 2; k++) {
-            vec doubled = 2 * s * c;
-            c = (c - s) * (c + s), s = doubled;
-        }
+        vec c, s;
+        cos_sin(load(u + i) * turns, &c, &s);
         store(cosines + i, c), store(sines + i, s);
     }
     for (ptrdiff_t j = 1; j < m; j++)
@@ -132,9 +140,85 @@ static void harmonics(const double *u, ptrdiff_t n, double turns, ptrdiff_t m, d
         }
 }
 
+/* A tail past exp(-FAR) is zero, since its products would be subnormal, which is slow. */
+#define FAR 150
+
+INLINE void apply_profile(int profile, const tf_radial s, ptrdiff_t n, double height, double *q)
+{
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        const vec x = profile == TF_DECAY || profile == TF_POWER ? root(load(q + i)) : load(q + i);
+        vec value = splat(s.polynomial[0]);
+        for (ptrdiff_t p = 1; p < s.n_powers; p++)
+            value = multiply_add(value, x, splat(s.polynomial[p]));
+        if (profile == TF_LOG)
+            value *= logarithm(x);
+        else if (profile != TF_POWER)
+            value = CHOOSE(x > FAR, splat(0), value * exponential(-at_most(x, splat(FAR))));
+        store(q + i, height * value);
+    }
+}
+
+static void radial(const tf_radial *spec, const double *u, ptrdiff_t n, ptrdiff_t ld, const double *centre,
+                   double sharpness, double height, double *out)
+{
+    const tf_radial s = *spec;
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec sum = splat(0);
+        for (ptrdiff_t j = 0; j < s.n_inputs; j++) {
+            const vec gap = load(u + j * ld + i) - centre[j];
+            sum = multiply_add(gap, gap, sum);
+        }
+        store(out + i, sharpness * sum);
+    }
+    switch (s.profile) {
+    case TF_GAUSS: apply_profile(TF_GAUSS, s, n, height, out); break;
+    case TF_DECAY: apply_profile(TF_DECAY, s, n, height, out); break;
+    case TF_POWER: apply_profile(TF_POWER, s, n, height, out); break;
+    default: apply_profile(TF_LOG, s, n, height, out);
+    }
+}
+
+INLINE void apply_activation(int activation, double *x, ptrdiff_t n, double bias, double scale)
+{
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec value = load(x + i) + bias, sine;
+        if (activation == TF_RELU)
+            value = at_least(value, splat(0));
+        else if (activation == TF_TANH)
+            value = 1 - 2 / (1 + exponential(2 * value));
+        else
+            cos_sin(value * 0.15915494309189535, &value, &sine);
+        store(x + i, scale * value);
+    }
+}
+
+static void activate(int activation, double *x, ptrdiff_t n, double bias, double scale)
+{
+    switch (activation) {
+    case TF_RELU: apply_activation(TF_RELU, x, n, bias, scale); break;
+    case TF_TANH: apply_activation(TF_TANH, x, n, bias, scale); break;
+    default: apply_activation(TF_COS, x, n, bias, scale);
+    }
+}
+
+static void leaves(const tf_cuts *cuts, const double *u, ptrdiff_t n, ptrdiff_t ld, int first, int *out)
+{
+    const tf_cuts c = *cuts;
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec leaf = splat(first);
+        for (ptrdiff_t k = 0; k < c.count; k++)
+            leaf += CHOOSE(load(u + c.inputs[k] * ld + i) > c.thresholds[k], splat(c.steps[k]), splat(0));
+        UNROLL for (int k = 0; k < LANES; k++)
+            out[i + k] = (int)LANE(leaf, k);
+    }
+}
+
 const tf_basis TF_TABLE(basis) = {
     .normalize = normalize,
     .widen = widen,
     .pieces = pieces,
     .harmonics = harmonics,
+    .radial = radial,
+    .activate = activate,
+    .leaves = leaves,
 };
