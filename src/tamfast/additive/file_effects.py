@@ -1,0 +1,82 @@
+"""Effects to and from their attributes, with no code in the effects themselves."""
+
+import functools
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+from ..effects import Effect, Offset, Tensor
+from ..effects.arguments import Period
+from ..effects.base import Rules
+from .formula import _argument_names
+
+
+class UnknownEffectError(ValueError):
+    """A sound file that needs a class which the caller has not passed."""
+
+
+@functools.cache
+def built_in_effects() -> dict[str, type]:
+    kinds: list[type] = [Effect, Offset]
+    for kind in kinds:
+        kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("tamfast.effects.")]
+    return {kind.__name__: kind for kind in kinds}
+
+
+def attributes_of(effect: Effect | Offset) -> dict[str, Any]:
+    """All but the model's rules and cached properties, which loading supplies again."""
+    kind, state = type(effect), object.__getstate__(effect)
+    if not isinstance(state, dict):
+        raise TypeError(f"a model file cannot hold the __slots__ of {kind.__name__}")
+    return {
+        name: value
+        for name, value in state.items()
+        if name != "rules" and not isinstance(getattr(kind, name, None), functools.cached_property)
+    }
+
+
+def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
+    """Passes the attributes that are arguments to the nearest built-in constructor, to check them.
+
+    Returns the attributes that it sets, which stand in for those that an older file lacks.
+    """
+    base = next(k for k in kind.__mro__ if k in built_in_effects().values())
+    given = {"column": attributes.get("columns")} | attributes
+    parts = given["parts"] if issubclass(base, Tensor) else []
+    options = {
+        name: given[name]
+        for name in _argument_names(base)
+        if name in given and not (parts and name == "extrapolate")
+    }
+    if isinstance(period := options.get("period"), Period):
+        options["period"] = period.start, period.stop
+    return vars(base(*parts, **options))
+
+
+class EffectClasses:
+    """The only classes that a file can have built: tamfast's, and the user's `own`."""
+
+    def __init__(self, own: Iterable[type]) -> None:
+        self.own: dict[str, type] = {}
+        for kind in [own] if isinstance(own, type) else own:
+            if not (isinstance(kind, type) and issubclass(kind, Effect | Offset)):
+                raise TypeError(f"effects= takes subclasses of tf.effects.Effect, not {kind!r}")
+            if self.own.setdefault(kind.__name__, kind) is not kind:
+                raise ValueError(f"two classes of effect are named {kind.__name__}; rename one")
+
+    def find(self, name: str, is_built_in: bool) -> type:
+        known = built_in_effects() if is_built_in else self.own
+        if name not in known:
+            remedy = "upgrade tamfast" if is_built_in else f"pass effects=[{name}] to load it"
+            raise UnknownEffectError(f"the model has an effect of the class {name!r}; {remedy}")
+        return known[name]
+
+    @staticmethod
+    def build(kind: type, attributes: dict[str, Any], rules: Rules) -> Any:
+        for name in attributes:
+            # A file sets data only: it cannot replace a method or a property.
+            if hasattr(inspect.getattr_static(kind, name, None), "__get__"):
+                raise ValueError(f"{kind.__name__} cannot have the attribute {name!r}")
+        effect: Any = object.__new__(kind)
+        vars(effect).update(_checked_defaults(kind, attributes) | attributes, rules=rules)
+        return effect
