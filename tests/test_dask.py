@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 from oracles import least_squares, regression
 
@@ -95,6 +96,8 @@ def test_split_columns_frames_and_bad_values(rng):
     X, y = regression(rng, 1000, 4)
     expected = least_squares(X, y)[0]
     assert_allclose(tamfast.dask.gram(da.from_array(X, chunks=(300, 3)), y).solve().coef, expected)
+    sparse = da.from_array(X, chunks=(UNEVEN, 4)).map_blocks(scipy.sparse.csr_matrix)
+    assert_allclose(tamfast.dask.gram(sparse, y).solve().coef, expected)
     frame = dd.from_pandas(pd.DataFrame(X, columns=list("abcd")).assign(y=y), npartitions=3)
     gram = tamfast.dask.gram(frame[list("abcd")], frame["y"])
     assert gram.feature_names == list("abcd")

@@ -1,7 +1,7 @@
 """Rolling fits, daily updates, and data streamed in chunks."""
 
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from ..datasets import dense, french_load, smooth
 
 WINDOW = 250
 N_DISTINCT_CHUNKS = 8
-FORGETTING_CHOICES = (0.995, 0.99, 0.985, 0.98)
+FORGETTING_CHOICES = (0.998, 0.995, 0.99, 0.98)
+RESIDUAL_WINDOWS = (90, 180, 365)
 RMSE = Accuracy("RMSE", frames.rmse)
 
 
@@ -50,26 +51,41 @@ def update_one_day(data: Data) -> Call:
     )
 
 
-def forecast_daily(data: Data, train: Any, test: Any, forget: float) -> np.ndarray:
-    """Predict each day from the days before it."""
-    model = frames.new_model(data).fit(train)
-    predictions = []
-    for _, day in test.groupby("Date", sort=False):
-        predictions.append(model.predict(day))
-        model.partial_fit(day, forget=forget)
-    return np.concatenate(predictions)
+def residuals_of_year(data: Data, year: int, forget: float) -> np.ndarray:
+    """(days, half-hours): each day is predicted from the days before it."""
+    rows = data.all[data.all["year"] <= year]
+    result = tf.backtest(frames.new_model(data), rows, "Date", start=year * 10_000, forget=forget)
+    return result.residual[rows["year"] == year].reshape(len(result.periods), -1)
+
+
+def corrected(residuals: np.ndarray, window: int) -> np.ndarray:
+    """Less a forecast from the day before's residuals: at the same half-hour, and their mean."""
+    yesterday = np.vstack([0 * residuals[:1], residuals[:-1]])
+    left = residuals.copy()
+    for half_hour, own in enumerate(residuals.T):
+        X = np.column_stack([yesterday[:, half_hour], yesterday.mean(axis=1)])
+        coef = tf.rolling(X, own, window, min_rows=30, fit_intercept=False).coef
+        # A row's fit includes that row, so it may only forecast the next.
+        left[1:, half_hour] -= np.nan_to_num((coef[:-1] * X[1:]).sum(axis=1))
+    return left
 
 
 def adapt_daily(data: Data) -> Call:
-    """Choose the forgetting on 2022, then time the year 2023."""
-    before, last_year = data.train[data.train["year"] < 2022], data.train.query("year == 2022")
+    """Choose the forgetting and the residuals' window on 2022, then time the year 2023."""
+    import pandas as pd
 
-    def error(forget: float) -> float:
-        prediction = forecast_daily(data, before, last_year, forget)
-        return frames.rmse(Data(truth=last_year["Load"].to_numpy()), prediction)
+    data.all = pd.concat([data.train, data.test])
+    past = {forget: residuals_of_year(data, 2022, forget) for forget in FORGETTING_CHOICES}
+    forget, window = min(
+        product(FORGETTING_CHOICES, RESIDUAL_WINDOWS),
+        key=lambda choice: np.linalg.norm(corrected(past[choice[0]], choice[1])),
+    )
 
-    forget = min(FORGETTING_CHOICES, key=error)
-    return Call(lambda: forecast_daily(data, data.train, data.test, forget))
+    def run() -> np.ndarray:
+        both = np.vstack([past[forget], residuals_of_year(data, 2023, forget)])
+        return data.truth - corrected(both, window)[len(past[forget]) :].ravel()
+
+    return Call(run)
 
 
 def chunked(scale: float, n_rows: int) -> Data:

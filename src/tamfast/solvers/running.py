@@ -1,10 +1,12 @@
 """The lasting sums of rows that arrive in chunks and cannot be read again later."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..data import passes
+from ..data.arrays import is_sparse
 from ..data.design import Design
 from ..data.threads import single_threaded_blas
 from .first_rung import attempt_sums
@@ -27,23 +29,23 @@ class RunningSums:
 
     def __init__(self, n_columns: int, width: int) -> None:
         self._total = Sums(np.zeros(width), np.zeros((width, width)), n_columns, 0.0)
-        self._enough_rows = max(2 * width, 2**15 // width)
-        self._waiting: list[np.ndarray] = []
-        self._n_waiting = 0
+        self._enough_values = max(2 * width**2, 2**15)
+        self._waiting: list[tuple[Any, np.ndarray, np.ndarray]] = []
+        self._n_waiting = 0.0
 
     def add(self, design: Design) -> None:
-        n_rows = design.shape[0]
-        if n_rows >= self._enough_rows:
+        n_rows, weights = design.shape[0], design.weights
+        n_values = n_rows * design.rows.n_nonzero
+        if n_values >= self._enough_values:
             self._add_now(design)
-        elif n_rows and (design.weights is None or design.weights.any()):
-            block = passes.dense_block(design.rows, 0, n_rows)
-            if design.weights is not None:
-                block[:, -1] = design.weights
-            if not (np.isfinite(block).all() and block[:, -1].min() >= 0):
-                design.check_values()
-            self._waiting.append(block)
-            self._n_waiting += n_rows
-            if self._n_waiting >= self._enough_rows:
+        elif n_rows and (weights is None or weights.any()):
+            design.check_values()
+            X = np.column_stack(design.X) if isinstance(design.X, list) else design.X
+            y = np.array(design.y, float).reshape(n_rows, -1)
+            weights = np.ones(n_rows) if weights is None else weights.astype(float)
+            self._waiting.append((X.astype(float), y, weights))
+            self._n_waiting += n_values
+            if self._n_waiting >= self._enough_values:
                 self._flush()
 
     def total(self) -> Sums:
@@ -51,10 +53,17 @@ class RunningSums:
         return self._total
 
     def _flush(self) -> None:
-        if self._waiting:
-            block, d = np.concatenate(self._waiting), self._total.n_columns
-            self._waiting, self._n_waiting = [], 0
-            self._add_now(Design(block[:, :d], block[:, d:-1], block[:, -1]))
+        if not self._waiting:
+            return
+        blocks, ys, weights = zip(*self._waiting, strict=True)
+        self._waiting, self._n_waiting = [], 0.0
+        if any(map(is_sparse, blocks)):
+            import scipy.sparse
+
+            X = scipy.sparse.vstack([scipy.sparse.csr_array(block) for block in blocks])
+        else:
+            X = np.concatenate(blocks)
+        self._add_now(Design(X, np.concatenate(ys), np.concatenate(weights)))
 
     @single_threaded_blas()
     @np.errstate(all="ignore")
