@@ -9,7 +9,6 @@ from ..data.arrays import is_frame
 from ..data.chunks import naming
 from ..data.frames import Frame, require_equal_lengths
 from ..data.progress import progress_bar
-from ..solvers.families import Gaussian
 from ..solvers.smoothing import GramStack
 from .fitted import Fitted
 from .fitting import solve_sums
@@ -24,7 +23,7 @@ _SLICE_ROWS = 2**20
 
 
 def require_gaussian(spec: Specification, function: str) -> None:
-    if type(spec.family) is not Gaussian:
+    if not spec.family.is_gaussian:
         raise ValueError(
             f"{function} needs family='gaussian': other families weigh each row by the final fit, "
             "so their sums cannot be added piece by piece; call fit on all the rows"
