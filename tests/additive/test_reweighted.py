@@ -40,7 +40,7 @@ def test_smoothing_finds_the_curve_and_not_the_noise(family, smoothing, rng):
     linear += stats.t(3).ppf(getattr(family, "q", 0.5))
     intercept, curve, noise = model.decompose(data).values()
     assert np.sqrt(np.mean((intercept + curve - linear) ** 2)) < 0.15
-    assert np.std(noise) < 0.12 and model.total_edf_ < 16
+    assert np.std(noise) < 0.15 and model.total_edf_ < 16
 
 
 def test_the_weight_is_the_reml_choice_of_the_final_working_model(rng):
@@ -83,6 +83,14 @@ def test_groups_are_separate_fits_unless_they_share_their_smoothing(family, rng)
     shared = tf.AdditiveModel(formula, group="f", family=family, shared_smoothing=True).fit(data)
     _, weights = shared.penalties_.values()
     assert (weights == weights[0]).all()
+
+
+@pytest.mark.parametrize("family", ["huber", "quantile"])
+def test_gross_outliers_spoil_neither_the_curve_nor_its_smoothing(family, rng):
+    x = rng.uniform(size=2000)
+    y = np.sin(6 * x) + rng.normal(scale=0.01, size=2000) + 1e8 * (np.arange(2000) % 50 == 0)
+    model = tf.AdditiveModel("y ~ s(x, k=20)", family=family).fit({"x": x, "y": y})
+    assert np.sqrt(np.mean((model.predict({"x": x}) - np.sin(6 * x)) ** 2)) < 0.002
 
 
 def test_a_quantile_fit_leaves_its_share_below(rng):

@@ -10,8 +10,9 @@ import numpy as np
 from .smoothing import GramStack, Plan, Smoothed, coordinate_edfs, smooth
 from .working import WorkingModel
 
-# Performance iteration can cycle, so a group then keeps the weights that it has.
-_MOST_CHOICES = 40
+# Performance iteration can cycle, so the weights are kept after this many steps. A step that
+# hardly changes the fit counts several times.
+_PATIENCE, _SETTLED_COST = 120, 4
 
 
 def working_sums(model: WorkingModel) -> GramStack:
@@ -35,8 +36,8 @@ class SmoothingStep:
         self.log_weights = np.full((n_groups, len(plan.diagonals)), np.nan)
         self.converged = np.ones(n_groups, bool)
         self._penalties = np.zeros((n_groups, len(plan.order)))
-        self._edfs, self._deviances = np.zeros((2, n_groups))
-        self._n_choices = 0
+        self._edfs, self._misfits = np.zeros(n_groups), np.zeros((n_groups, 2))
+        self._patience = _PATIENCE
         self._inverses = [
             None if spectrum.basis is None else np.linalg.pinv(spectrum.basis)
             for _, spectrum in plan.terms
@@ -45,17 +46,19 @@ class SmoothingStep:
     def solve(self, model: WorkingModel, which: np.ndarray) -> np.ndarray:
         self._on_pass()
         which = np.ones_like(which) if self.is_shared else which
-        self._n_choices += 1
-        criterion = self.criterion if self._n_choices <= _MOST_CHOICES else None
+        # A guess has no residuals yet, so an unknown scale is left to the criterion.
+        knows_scale = self._known_scale is not None or model.thetas is not None
+        scales = self._scales(model)[which] if knows_scale else np.ones(which.sum())
+        # Outliers can hold the deviance still while the scale moves.
+        misfits = np.column_stack([model.deviances[which], scales])
+        has_moved = ~(abs(misfits - self._misfits[which]) < 0.02 * misfits).all(axis=1)
+        self._misfits[which] = misfits
+        self._patience -= 1 if has_moved.any() else _SETTLED_COST
+        criterion = self.criterion if self._patience > 0 else None
         start = self.log_weights[which]
         if criterion:
             # A search that starts at a weight that is all but infinite may never leave it.
-            has_moved = ~(abs(model.deviances - self._deviances) < 0.02 * model.deviances)
-            start[has_moved[which]] = np.nan
-            self._deviances[which] = model.deviances[which]
-        # A guess has no residuals yet, so an unknown scale is left to the criterion.
-        knows_scale = self._known_scale is not None or model.thetas is not None
-        scales = self._scales(model)[which] if knows_scale else np.ones(len(start))
+            start[has_moved] = np.nan
         sums = GramStack(*(part[which] for part in working_sums(model)))
         if model.previous_deviances is not None:
             sums.crosses[:, -2, -2] = _tamed_squares(model)[which]
