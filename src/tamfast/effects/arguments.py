@@ -53,7 +53,7 @@ def more_columns(columns: Any, separator: str) -> tuple[Any, ...]:
     """From None, a list of names, or text that joins them by `separator`."""
     if isinstance(columns, str):
         return tuple(name.strip() for name in columns.split(separator))
-    return () if columns is None else column_names(columns)
+    return () if columns is None or columns in ((), []) else column_names(columns)
 
 
 def with_others(column: Any, others: Any) -> tuple[Any, ...]:

@@ -41,9 +41,16 @@ def _matern(centres: np.ndarray, gamma: float, nu: float) -> Basis:
     return Radial(centres, "decay", terms, 2 * nu * gamma)
 
 
+def _checked_order(m: Any, n_inputs: int) -> int:
+    """A thin plate is continuous only if its order is above half its dimension."""
+    least = n_inputs // 2 + 1
+    return max(least, 2) if m is None else integer(m, "m", least, least + 8)
+
+
 def _thin_plate(centres: np.ndarray, m: int) -> Basis:
     """The functions of Wood (2003), then the monomials of degree 1 to m - 1."""
     d = centres.shape[1]
+    require_gram_memory(math.comb(_checked_order(m, d) - 1 + d, d))
     exponents = [
         np.bincount(factors, minlength=d)
         for degree in range(1, m)
@@ -115,10 +122,9 @@ class RadialBasis(Effect):
         if any(value is not None for value in foreign.values()):
             raise ValueError(f"kernel={kernel!r} takes neither {' nor '.join(foreign)}")
         self.n_centers, self.seed = integer(n_centers, "n_centers", 1, SAMPLE_ROWS), seed_of(seed)
-        self.gamma = None if gamma is None else number(gamma, "gamma", 1e-12, 1e12)
+        self.gamma = None if gamma is None else number(gamma, "gamma", 1e-30, 1e30)
         self.nu = None if nu is None else number(nu, "nu", 0.05, 30)
-        least = len(self.columns) // 2 + 1
-        self.m = max(least, 2) if m is None else integer(m, "m", least, least + 8)
+        self.order = _checked_order(m, len(self.columns))
         self.null_penalty = stated_weight(None, ap_null)
 
     def learn(self, training: Training) -> None:
@@ -139,7 +145,7 @@ class RadialBasis(Effect):
     @property
     def _n_monomials(self) -> int:
         d = len(self.columns)
-        return math.comb(self.m - 1 + d, d) - 1 if self.is_thin_plate else 0
+        return math.comb(self.order - 1 + d, d) - 1 if self.is_thin_plate else 0
 
     @single_threaded_blas()
     def _diagonalize(self) -> None:
@@ -170,7 +176,7 @@ class RadialBasis(Effect):
 
     def _unmixed(self) -> Basis:
         if self.is_thin_plate:
-            return _thin_plate(self.centres, self.m)
+            return _thin_plate(self.centres, self.order)
         assert self.gamma is not None
         if self.nu is None:
             return Radial(self.centres, "gauss", [1], self.gamma)

@@ -46,7 +46,8 @@ class Forest(Effect):
     split_strategy : {"uniform", "quantile"}
         Whether cuts are spread over an input's range or over its training rows.
     sp_alpha : float
-        A leaf with the training weight C has the penalty ``((C + 1) / mean(C)) ** -sp_alpha``.
+        A leaf with the training weight C has the penalty ``((C + c) / mean(C)) ** -sp_alpha``,
+        where c is the mean weight of a distinct row.
     """
 
     symbol = "t"
@@ -99,9 +100,9 @@ class Forest(Effect):
         self.leaf_penalties = np.ones(self.n_leaves)
         if self.sp_alpha:
             mean = weights.sum() / (self.max_leaves or 2**self.max_depth)
-            self.leaf_penalties = (
-                (self._leaf_weights(points, weights) + 1) / mean
-            ) ** -self.sp_alpha
+            one_row = 1 if self.rules.tam_compatible else weights.mean()
+            shares = (self._leaf_weights(points, weights) + one_row) / mean
+            self.leaf_penalties = shares**-self.sp_alpha
 
     def _draw_cuts(self) -> np.ndarray:
         """Sets each cut's input and step, and returns its place from 0 to 1: all (trees, cuts)."""
