@@ -3,8 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from statsmodels.stats.anova import anova_lm
 
 import tamfast as tf
@@ -123,6 +125,60 @@ def test_an_intercept_alone(rng):
     model = tf.AdditiveModel([], target="y").fit(frame)
     assert_allclose(model.stderr_["intercept"], frame.y.sem())
     assert model.summary()["term"] == ["intercept"]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
+def test_other_families_agree_with_statsmodels(rng, family):
+    frame = make_frame(rng, 300).assign(o=rng.random(300) / 4)
+    mean, trials = np.exp(frame.z - 1.5), frame.w.astype(int)
+    frame["y"], peer_family = {
+        "binomial": (rng.binomial(trials, mean) / trials, sm.families.Binomial()),
+        "poisson": (rng.poisson(mean * trials) / trials, sm.families.Poisson()),
+        "gamma": (rng.gamma(trials, mean / trials), sm.families.Gamma(sm.families.links.Log())),
+    }[family]
+    formula = "y ~ l(z, scaled=1, raw=True) + c(day) + offset(o)"
+    model = tf.AdditiveModel(formula, family=family).fit(frame, "w")
+    peer = smf.glm(
+        "y ~ z + C(day)", frame, family=peer_family, var_weights=frame.w, offset=frame.o
+    ).fit(tol=1e-12)
+    assert_allclose(model.noise_variance_, peer.scale, rtol=1e-5)
+    assert_allclose(model.summary()["stderr"][1], peer.bse["z"], rtol=1e-5)
+    assert_allclose(model.leverage(frame, "w"), peer.get_hat_matrix_diag(False), rtol=1e-5)
+    ends = model.predict_interval(frame, kind="confidence")
+    assert_allclose(
+        ends,
+        peer.get_prediction(frame, offset=frame.o).conf_int(),
+        rtol=3e-3 if family == "gamma" else 1e-5,
+    )
+    fitted, shape = peer.fittedvalues, trials / peer.scale
+    densities = {
+        "binomial": lambda: stats.binom.logpmf((frame.y * trials).round(), trials, fitted),
+        "poisson": lambda: stats.poisson.logpmf((frame.y * trials).round(), trials * fitted),
+        "gamma": lambda: stats.gamma.logpdf(frame.y, shape, scale=fitted / shape),
+    }[family]()
+    assert_allclose(model.log_likelihood(frame, "w"), densities.sum(), rtol=1e-6)
+    scores = peer.model.exog.T * (peer.resid_working * peer.model.weights).to_numpy()
+    robust = np.linalg.norm(peer.normalized_cov_params.loc["z"] @ scores)
+    assert_allclose(model.robust_stderr(frame, "w", kind="HC0")["l(z)"], robust, rtol=1e-5)
+    with pytest.raises(ValueError, match="kind='confidence'"):
+        model.predict_interval(frame)
+
+
+def test_p_values_of_counts_are_calibrated(rng):
+    frame = make_frame(rng, 150, 800)
+    frame["y"] = rng.poisson(np.exp(1 + frame.z))
+    model = tf.AdditiveModel("y ~ s(x) + l(z)", group="g", family="poisson").fit(frame)
+    assert 0.03 < np.mean(model.p_values_["s(x)"] < 0.05) < 0.075
+
+
+@pytest.mark.parametrize("family", ["huber", "quantile"])
+def test_a_loss_with_no_distribution_reports_no_uncertainty(rng, family):
+    frame = make_frame(rng, 200)
+    model = tf.AdditiveModel("y ~ s(x) + l(z)", family=family).fit(frame)
+    assert list(model.summary().columns) == ["term", "edf", "slope", "penalty"]
+    assert model.partial_effects()[0].half_widths is None
+    with pytest.raises(ValueError, match="no model of the noise"):
+        model.predict_interval(frame, kind="confidence")
 
 
 def test_bad_input_is_refused(rng):

@@ -8,7 +8,7 @@ import numpy as np
 from ..effects import Linear
 from ..effects.tensor import Varying
 from ..report.panels import Axis, Curves, Surface
-from ..report.table import as_text
+from ..report.table import as_label, as_text
 from .fitted import Fitted
 from .layout import Reader
 from .partial import PartialEffect
@@ -114,7 +114,10 @@ class Panels:
         if len(groups) > _FEW_GROUPS and all(r[:, 0].max() < r[:, 1].min() for r in ranges):
             return [(groups, f"mean of {len(groups):,} groups")]
         name = group_name(self._layout)
-        return [([group], f"{name} = {survey.groups[group]}") for group in groups[:_FEW_GROUPS]]
+        return [
+            ([group], f"{name} = {as_label(survey.groups[group])}")
+            for group in groups[:_FEW_GROUPS]
+        ]
 
     def _two_way(
         self,

@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from .table import as_text
+from .table import as_label
 
 GREY, LIGHT_GREY = "0.4", "0.75"
 _LONGEST_LABEL = 40
@@ -16,7 +16,7 @@ _LONGEST_LABEL = 40
 
 def plain(label: Any) -> str:
     """A name as matplotlib must be given it to draw it as it is, shortened if it is long."""
-    text = as_text(str(label)).removesuffix(" 00:00:00")
+    text = as_label(label)
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL - 11]}...{text[-8:]}"
     # A legend skips a label that starts with an underscore.

@@ -96,7 +96,9 @@ def _draw_series(ax: Axes, panel: Curves, x: np.ndarray, i: int) -> None:
 def _draw_key(ax: Axes, panel: Curves) -> None:
     count, name = len(panel.series), plain(panel.series_name)
     if count <= _FEW_SERIES:
-        ax.legend(title=name, fontsize="small", title_fontsize="small", framealpha=0.7)
+        # A long legend would hide the lines.
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if count > 4 else {}
+        ax.legend(title=name, fontsize="small", title_fontsize="small", handlelength=1.2, **place)
         return
     bar = ax.figure.colorbar(ScalarMappable(Normalize(0, count - 1), _RAMP), ax=ax, label=name)
     shown = spaced(count, 8)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import LogLocator
 
 from .canvas import GREY, LIGHT_GREY, finish, plain, zero_line
 
@@ -95,6 +96,9 @@ def _error_axis(ax: Axes, errors: np.ndarray) -> None:
     errors = errors[np.isfinite(errors)]
     if len(errors) and 0 < 10 * errors.min() < errors.max():
         ax.set_yscale("log")
+        if errors.max() < 1000 * errors.min():
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.yaxis.set_major_formatter("{x:g}")
 
 
 def draw_bias_variance(ax: Axes, split: Any) -> Axes:

@@ -26,8 +26,11 @@ def as_text(value: Any) -> str:
     )
 
 
-def _label(value: Any) -> str:
-    return as_text(str(value))
+def as_label(value: Any) -> str:
+    """A name, level or group in full; a whole number or a date without its trailing zeros."""
+    if isinstance(value, str):
+        return as_text(value)
+    return as_text(str(value).removesuffix(".0").removesuffix(" 00:00:00"))
 
 
 def _p_value(value: Any) -> str:
@@ -81,7 +84,7 @@ class Table:
 
     def _cells(self, name: str) -> list[str]:
         column = self.columns[name]
-        write = _p_value if name == "p" else as_text if _holds_numbers(column) else _label
+        write = _p_value if name == "p" else as_text if _holds_numbers(column) else as_label
         if len(column) <= _MOST_ROWS:
             return [*map(write, column)]
         half = _MOST_ROWS // 2
