@@ -1,4 +1,3 @@
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -87,10 +86,11 @@ def test_bad_sources_leave_the_model_as_it_was():
 
 
 @pytest.mark.parametrize("options", [{}, {"tam_compatible": True, "smoothing": "fixed"}])
-def test_updates_equal_a_weighted_fit(options):
+def test_updates_of_a_loaded_model_equal_a_weighted_fit(options, tmp_path):
     frame = make(300).assign(y=lambda own: own["y"] - 1e6)
     model = tf.AdditiveModel(FIXED, group="site", **options).partial_fit(frame[:100], 0.1, "w")
-    model = pickle.loads(pickle.dumps(model)).partial_fit(frame[100:200], 0.9, "w")
+    model.save(tmp_path / "model.tamfast")
+    model = tf.load(tmp_path / "model.tamfast").partial_fit(frame[100:200], 0.9, "w")
     model.partial_fit(frame[:0], 0.5).partial_fit(frame[200:], 0.5, frame["w"][200:] * 0)
     model.partial_fit(frame[200:], 0.5, (frame["w"] * frame["site"])[200:])
     ages = np.where(frame["site"], np.repeat([0.45, 0.5, 1], 100), np.repeat([0.9, 1, 0], 100))
@@ -122,7 +122,7 @@ def test_a_new_group_takes_the_pooled_ranges(formula):
     assert_allclose(model.predict(new), fresh.predict(new), rtol=0, atol=1e-7)
 
 
-def test_new_levels_and_values_beyond_the_range():
+def test_new_levels_and_values_beyond_the_range(tmp_path):
     frame = make(200)
     first = frame[frame["kind"] != "c"].query("z < 0.5")
     later = frame.drop(first.index)
@@ -133,7 +133,8 @@ def test_new_levels_and_values_beyond_the_range():
             model.partial_fit(bad, forget=0.5)
     assert_array_equal(model.predict(first), before)
     declared = tf.AdditiveModel("y ~ l(z) + c(kind, levels=['a', 'b', 'c'])").fit(first)
-    assert_same(declared.partial_fit(later), model.fit(frame), frame)
+    declared.partial_fit(later).save(tmp_path / "model.tamfast")
+    assert_same(tf.load(tmp_path / "model.tamfast"), model.fit(frame), frame)
 
 
 def test_refuses_what_cannot_be_exact():
