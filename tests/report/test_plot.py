@@ -83,6 +83,14 @@ def test_lasso_path_draws_each_column_that_enters(rng, ax):
     assert len(ax.lines[1:]) + len(ax.collections[0].get_paths()) == result.coef.any(axis=0).sum()
 
 
+def test_a_negligible_effect_is_not_magnified():
+    x = Axis("x", np.arange(2.0))
+    panels = [Curves("", x, size * np.eye(1, 2)) for size in (100, 1e-9)]
+    panels.append(Surface("", x, x, 1e-9 * np.eye(2)))
+    _, line, heat = tf.plot.effects(panels, axes=Figure().subplots(1, 3))
+    assert line.get_ylim() == heat.collections[0].get_clim() == (-1, 1)
+
+
 def test_bias_variance_draws_the_total(rng, ax):
     split = tf.bias_variance(*regression(rng, 30, 3), 1.0, [1, 0.1, 0.01])
     assert_allclose(tf.plot.bias_variance(split, ax=ax).lines[0].get_ydata(), split.total[::-1])

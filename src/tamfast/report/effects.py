@@ -34,7 +34,21 @@ def draw_effects(panels: Sequence[Curves | Surface], axes: Any = None) -> np.nda
         if len(panel.series) and (key := (panel.series_name, list(panel.series))) != last_key:
             last_key = key
             _draw_key(ax, panel)
+    _flatten_negligible(axes, panels)
     return axes
+
+
+def _flatten_negligible(axes: np.ndarray, panels: Sequence[Curves | Surface]) -> None:
+    """A term that its penalty has removed must look flat, not be magnified to fill its panel."""
+    sizes = [np.nanmax(np.abs(panel.values), initial=0) for panel in panels]
+    for ax, panel in zip(axes, panels, strict=True):
+        alike = (s for s, p in zip(sizes, panels, strict=True) if p.value_name == panel.value_name)
+        least = 0.01 * max(alike)
+        if isinstance(panel, Surface):
+            norm = ax.collections[0].norm
+            norm.halfrange = max(norm.halfrange, least)
+        elif np.abs(ax.get_ylim()).max() < least:
+            ax.set_ylim(-least, least)
 
 
 def _title(panel: Curves | Surface) -> str:

@@ -37,6 +37,9 @@ def _p_value(value: Any) -> str:
     return "<1e-16" if value < 1e-16 else as_text(float(f"{value:.3g}"))
 
 
+_FORMATS: dict[str, Any] = {"p": _p_value, "edf": "{:.2f}".format}
+
+
 def _width(text: str) -> int:
     """In a terminal's cells."""
     return sum(
@@ -84,7 +87,7 @@ class Table:
 
     def _cells(self, name: str) -> list[str]:
         column = self.columns[name]
-        write = _p_value if name == "p" else as_text if _holds_numbers(column) else as_label
+        write = _FORMATS.get(name, as_text if _holds_numbers(column) else as_label)
         if len(column) <= _MOST_ROWS:
             return [*map(write, column)]
         half = _MOST_ROWS // 2
