@@ -17,6 +17,18 @@ EVERY_TERM = [
     "c(kind, unseen='mean')",
     "c(count, n_cat=4, topo='ordinal')",
     "te(s(x, k=1, deg=2), p(z, deg=2))",
+    "c(kind, topo='graph', coords='x:z', k_neighbors=1)",
+    "c(count, topo='fourier')",
+    "rbf(x, n_centers=4, others='z')",
+    "rbf(z, n_centers=3, nu=1.2, penalty='kernel')",
+    "rbf(x, n_centers=6, kernel='tps', others='v')",
+    "n(x, n_neurons=3, n_hidden_layers=2, act='tanh', others='z')",
+    "w(z, n_scales=2, n_locations=2)",
+    "phys(x, k=2, spline_degree=2, D1=1, D2=0.5)",
+    "phys(z, basis='fourier', n_coeffs=2)",
+    "phys(v, basis='neural', k=2)",
+    "t(x, n_trees=2, max_leaves=5, split_strategy='quantile', sp_alpha=1)",
+    "lt(z, slope=x, max_depth=1)",
     "offset(v)",
 ]
 

@@ -9,9 +9,9 @@ import warnings
 
 import numpy as np
 import pytest
+from model_files import EVERY_TERM, pack, rows, sealed, unpack
 
 import tamfast as tf
-from model_files import EVERY_TERM, pack, rows, sealed, unpack
 
 TRAIN, TEST = rows(200, 0), rows(30, 1)
 N_MUTATIONS = int(os.environ.get("MODEL_FILE_MUTATIONS", "60"))

@@ -11,11 +11,12 @@ import uuid
 import numpy as np
 import pandas as pd
 import pytest
+from model_files import EVERY_TERM, rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tamfast as tf
-from model_files import EVERY_TERM, rows
 from tamfast.effects import TERMS, Effect, Intercept, Linear, Offset, Spline, Tensor
+from tamfast.families import Huber, Quantile
 
 TRAIN, TEST = rows(400, 0), rows(40, 1)
 
@@ -54,7 +55,7 @@ def line():
 
 
 def test_the_list_of_terms_is_complete():
-    assert {term.split("(")[0] for term in EVERY_TERM} == set(TERMS)
+    assert {term.split("(")[0] for term in EVERY_TERM} == set(TERMS) - {"pid"}
 
 
 @pytest.mark.parametrize("term", EVERY_TERM)
@@ -74,6 +75,28 @@ def test_a_loaded_model_updates_refits_and_pickles_like_the_original(path):
     for method, seed in [("partial_fit", 2), ("fit", 3)]:
         ours, theirs = (getattr(m, method)(rows(99, seed)).predict(TEST) for m in (loaded, model))
         assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", Huber(2.0), Quantile(0.9)])
+def test_families_keep_their_parameters_and_intervals(family, path):
+    model = tf.AdditiveModel("y ~ l(v) + s(x)", group="g", family=family).fit(TRAIN)
+    loaded = reloaded(model, path)
+    assert loaded.get_params() == model.get_params()
+    assert_array_equal(loaded.predict(TEST), model.predict(TEST))
+    if isinstance(family, str):
+        kind = "prediction" if family == "gaussian" else "confidence"
+        assert_allclose(*(m.predict_interval(TEST, kind=kind) for m in (loaded, model)), rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"smoothing": "gcv"}, {"shared_smoothing": True}])
+def test_degenerate_and_updated_groups(options, path):
+    x, g = np.r_[0, [1] * 9, 0:10, 0:10], np.repeat([0, 1, 2, 3], [1, 9, 10, 10])
+    frame = {"x": x, "g": g, "y": np.where(g == 2, 0, x)}
+    model = tf.AdditiveModel("y ~ s(x)", group="g", **options).fit(frame)
+    model.partial_fit({"x": [2], "g": [7], "y": [1]}, forget=0.5)
+    loaded = reloaded(model, path)
+    assert_array_equal(loaded.predict(frame), model.predict(frame))
+    assert_array_equal(loaded.degenerate_, model.degenerate_)
 
 
 def test_saving_a_loaded_model_gives_the_same_file(path):

@@ -36,21 +36,22 @@ def attributes_of(effect: Effect | Offset) -> dict[str, Any]:
 
 
 def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
-    """Passes the attributes that are arguments to the nearest built-in constructor, to check them.
+    """Has each built-in ancestor's constructor check the attributes that are its arguments.
 
-    Returns the attributes that it sets, which stand in for those that an older file lacks.
+    Returns the attributes that they set, which stand in for those that an older file lacks.
     """
-    base = next(k for k in kind.__mro__ if k in built_in_effects().values())
-    given = {"column": attributes.get("columns")} | attributes
-    parts = given["parts"] if issubclass(base, Tensor) else []
-    options = {
-        name: given[name]
-        for name in _argument_names(base)
-        if name in given and not (parts and name == "extrapolate")
-    }
-    if isinstance(period := options.get("period"), Period):
-        options["period"] = period.start, period.stop
-    return vars(base(*parts, **options))
+    given, parts = {"column": attributes.get("columns")} | attributes, []
+    if issubclass(kind, Tensor):
+        parts, given["extrapolate"] = given["parts"], None
+    if isinstance(period := given.get("period"), Period):
+        given["period"] = period.start, period.stop
+    bases = [base for base in kind.__mro__[::-1] if base in built_in_effects().values()]
+    defaults = {}
+    # Effect comes first, and any built-in subclass calls its constructor as it sees fit.
+    for base in bases[1:] or bases:
+        options = {name: given[name] for name in _argument_names(base) if name in given}
+        defaults |= vars(base(*parts, **options))
+    return defaults
 
 
 class EffectClasses:

@@ -1,4 +1,4 @@
-"""Labels, arrays and effects as JSON. What JSON lacks is an object of one member: {tag: content}."""
+"""Labels, arrays and effects as JSON. What JSON lacks is an object {tag: content}."""
 
 import datetime
 import decimal
@@ -143,9 +143,9 @@ class Decoder:
         if dtype not in _DTYPES or not all(type(n) is int and 0 <= n < 2**31 for n in shape):
             raise ValueError(f"an array cannot have the type {dtype!r} and the shape {shape!r}")
         stored, count = np.dtype(dtype).newbyteorder("<"), math.prod(shape)
-        # Counted, so that many arrays cannot each be a copy of the same bytes.
+        # Arrays must not each copy the same bytes, nor an empty one have vast other axes.
         self._unread -= count * stored.itemsize
-        if self._unread < 0:
+        if self._unread < 0 or math.prod(filter(None, shape)) > len(self.data):
             raise ValueError("its arrays are larger than its data")
         flat = np.frombuffer(self.data, stored, count, offset)
         return flat.astype(dtype).reshape(shape, order=order)
