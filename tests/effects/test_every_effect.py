@@ -151,3 +151,16 @@ def test_chunks_give_the_same_fit(term):
 def test_partial_fit_keeps_the_basis(term):
     first, second = (stated(term).fit(FRAME | {"y": FRAME["y"] + k * FRAME["v"]}) for k in (0, 1))
     assert_same(first.partial_fit(FRAME | {"y": FRAME["y"] + 2 * FRAME["v"]}), second)
+
+
+def test_a_loaded_model_predicts_the_same_bits(term, tmp_path):
+    chosen(term).save(tmp_path / "model.tamfast")
+    loaded = tf.load(tmp_path / "model.tamfast")
+    assert_array_equal(loaded.predict(NEW), chosen(term).predict(NEW))
+    assert_allclose(loaded.predict_interval(NEW), chosen(term).predict_interval(NEW), atol=1e-6)
+
+
+def test_a_poisson_fit_keeps_the_total_count(term, rng):
+    counts = FRAME | {"y": rng.poisson(np.exp(FRAME["y"] / 2))}
+    model = tf.AdditiveModel(f"y ~ {term}", family="poisson").fit(counts)
+    assert_allclose(model.predict(counts).sum(), counts["y"].sum(), rtol=1e-5)

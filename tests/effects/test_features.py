@@ -242,5 +242,5 @@ def test_a_basis_too_large_is_refused_before_it_is_built(term):
     ],
 )
 def test_kernels_refuse_arrays_that_do_not_match(build):
-    with pytest.raises(ValueError):  # noqa: PT011
+    with pytest.raises(ValueError):
         evaluate(build(), np.zeros((1, 1)))
