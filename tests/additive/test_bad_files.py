@@ -57,6 +57,8 @@ def test_truncated_foreign_damaged_and_newer_files(path):
         ("terms 0 effect attributes compiled", 1, "cannot have the attribute"),
         ("settings formula", "y ~ s(z) + c(kind)", "not those of its formula"),
         ("training groups", ["a", "a", "b"], "distinct labels"),
+        ("training groups", ["b", "a", "c"], "must ascend"),
+        ("fit shifts array shape", [2**30, 0], "larger than its data"),
         ("fit shifts array shape", [2**30, 2**30], "larger than its data"),
         ("fit shifts array dtype", "object", "cannot have the type"),
         ("fit shifts array offset", 10**9, "inconsistent"),

@@ -26,6 +26,7 @@ class Bumps(Effect):
 
     def __init__(self, column, count, **common):
         super().__init__(column, **common)
+        self.ap = common.get("ap")
         self.options = {"count": count, "limits": (-np.inf, np.float32(0.1))}
 
     def learn(self, training):
@@ -113,7 +114,7 @@ def test_the_file_is_small_and_holds_no_rows(path):
 
 
 def test_own_effects_need_no_saving_code(path):
-    terms = [Tensor(Bumps("x", 3), Spline("z", 2)), Linear("v"), Intercept(0.1), Offset("z")]
+    terms = [Tensor(Bumps("x", 3, ap=-3), Spline("z", 2)), Linear("v"), Intercept(0.1), Offset("z")]
     model = tf.AdditiveModel(terms, target="y").fit(TRAIN)
     loaded = reloaded(model, path, [Bumps])
     assert_array_equal(loaded.predict(TEST), model.predict(TEST))

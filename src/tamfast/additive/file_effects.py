@@ -17,7 +17,7 @@ class UnknownEffectError(ValueError):
 
 @functools.cache
 def built_in_effects() -> dict[str, type]:
-    kinds: list[type] = [Effect, Offset]
+    kinds: list[Any] = [Effect, Offset]
     for kind in kinds:
         kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("tamfast.effects.")]
     return {kind.__name__: kind for kind in kinds}
@@ -40,13 +40,15 @@ def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
 
     Returns the attributes that they set, which stand in for those that an older file lacks.
     """
-    given, parts = {"column": attributes.get("columns")} | attributes, []
+    # `ap` is kept as `penalty`, so an attribute of that name is a subclass's own.
+    given: dict[str, Any] = attributes | {"ap": None}
+    given["column"], parts = given.get("columns", given.get("column")), ()
     if issubclass(kind, Tensor):
         parts, given["extrapolate"] = given["parts"], None
     if isinstance(period := given.get("period"), Period):
         given["period"] = period.start, period.stop
     bases = [base for base in kind.__mro__[::-1] if base in built_in_effects().values()]
-    defaults = {}
+    defaults: dict[str, Any] = {}
     # Effect comes first, and any built-in subclass calls its constructor as it sees fit.
     for base in bases[1:] or bases:
         options = {name: given[name] for name in _argument_names(base) if name in given}

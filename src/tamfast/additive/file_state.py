@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.labels import sort_levels
 from ..effects import Effect
 from ..solvers.smoothing import GramStack, smooth
 from .fitted import Fitted
@@ -51,7 +52,7 @@ def _period_points(distinct: np.ndarray) -> np.ndarray:
     """The ends and the closest two, which give the same automatic period as all the values."""
     if len(distinct) < 2:
         return distinct
-    closest = np.diff(distinct).argmin()
+    closest = int(np.diff(distinct).argmin())
     return np.unique(distinct[[0, closest, closest + 1, -1]])
 
 
@@ -71,6 +72,7 @@ def training_section(survey: Survey) -> Section:
 def _survey(spec: Specification, section: Section) -> Survey:
     groups, columns = _labels(section["groups"], "groups"), spec.numeric_columns
     _require(spec.group_columns or groups == [EVERY_ROW], "it has groups but no group column")
+    _require(groups == sort_levels(groups), "'groups' must ascend")
     _require(section["numeric_columns"] == columns, "'numeric_columns' are not those of the terms")
     ranges = _numbers(section["ranges"], "ranges", len(groups), len(columns), 2)
     _require((ranges[..., 0] <= ranges[..., 1]).all(), "a range ends before it starts")

@@ -70,7 +70,7 @@ class Encoder:
         self.classes: list[type] = []
 
     def encode(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray):
+        if type(value) in (np.ndarray, np.memmap):
             return {"array": self._array(value)}
         if isinstance(value, np.generic) and value.dtype.name in _DTYPES:
             return {"scalar": self._array(np.asarray(value))}
