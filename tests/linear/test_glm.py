@@ -220,10 +220,10 @@ def test_the_savings_of_large_fits_change_no_answer(family, form, rng, monkeypat
         X[5], options["sample_weight"] = np.nan, np.arange(len(y)) % 5
     elif form == "rare":
         X[:, 2] = np.arange(len(y)) % 1000 == 7
-    monkeypatch.setattr("tamfast.solvers.working._DEAR_PASS", 0)
+    monkeypatch.setattr("tamfast.solvers.reweighting.working._DEAR_PASS", 0)
     fit = tf.glm(X, y, family, **options)
     monkeypatch.undo()
-    monkeypatch.setattr("tamfast.solvers.working._SAMPLE_SHARE", 1)
+    monkeypatch.setattr("tamfast.solvers.reweighting.working._SAMPLE_SHARE", 1)
     expected = tf.glm(X, y, family, **options)
     assert (abs(fit.coef - expected.coef) < 1e-4 * expected.stderr).all()
     assert_allclose(fit.stderr, expected.stderr, rtol=5e-4)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from oracles import least_squares
 
 import tamfast as tf
-from tamfast.solvers import iterative, wide
+from tamfast.solvers.least_squares import iterative, wide
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from tamfast._kernels.glm import LOSSES
 from tamfast.data.design import Design
 from tamfast.solvers.families import FAMILIES, as_family
-from tamfast.solvers.losses import open_loss, weighted_quantile
-from tamfast.solvers.working import Observations
+from tamfast.solvers.reweighting.losses import open_loss, weighted_quantile
+from tamfast.solvers.reweighting.working import Observations
 
 WIDTH = 0.7
 DEVIANCES = {

@@ -6,7 +6,10 @@ from oracles import regression
 import tamfast as tf
 from tamfast.data.design import Design
 from tamfast.sklearn import Ridge
-from tamfast.solvers.mixed_precision import solve_in_mixed_precision, suits_mixed_precision
+from tamfast.solvers.least_squares.mixed_precision import (
+    solve_in_mixed_precision,
+    suits_mixed_precision,
+)
 
 
 @pytest.mark.parametrize("n_rows", [2041, 2050, 3000])

@@ -5,7 +5,6 @@ from cython_host import calls
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tamfast as tf
-from tamfast.linear.sgd import Schedule
 
 
 @pytest.fixture(params=["C", "F", "strided"])
@@ -69,7 +68,7 @@ def test_an_epoch_is_the_one_that_python_runs(data):
     X, y = data
     theta = np.zeros(51)
     calls.sgd_epoch(X, y, np.arange(len(y)), None, None, 1e-3, theta)
-    schedule = Schedule(1e-3, power=0, standardize=False)
+    schedule = tf.Schedule(1e-3, power=0, standardize=False)
     fit = tf.sgd(X, y, epochs=1, schedule=schedule, average=False, shuffle=False)
     assert_array_equal(theta, np.append(fit.coef, fit.intercept))
 

@@ -1,6 +1,6 @@
 """Lasso paths on a Gram, sweeps on columns, and the passes that screen a wide design.
 
-Arrays are C-contiguous float64 unless stated, and `settings` is a `solvers.lasso.Settings`.
+Arrays are C-contiguous float64 unless stated, and `settings` is a `solvers.lasso.problem.Settings`.
 """
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs, isfinite

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..report.table import Table
-from ..solvers.inference import (
+from ..solvers.inference.noise import t_quantile
+from ..solvers.inference.posterior import (
     Diagnostics,
     bounds,
     interval_spreads,
@@ -13,7 +14,6 @@ from ..solvers.inference import (
     root_norms,
     square,
 )
-from ..solvers.inference_noise import t_quantile
 from .base import ModelBase
 from .residuals import Residuals
 from .selection import select_groups

@@ -7,8 +7,8 @@ import numpy as np
 from .._kernels.terms import TermRows
 from ..data import passes
 from ..effects import Factor
-from ..solvers.inference import Posterior
-from ..solvers.inference_noise import t_quantile
+from ..solvers.inference.noise import t_quantile
+from ..solvers.inference.posterior import Posterior
 from .fitted import Fitted
 from .survey import positions
 from .uncertainty import Uncertainty

@@ -4,10 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..solvers.inference import Diagnostics, per_problem_sums, per_row, studentize, times_weights
+from ..solvers.inference.noise import log_weights
+from ..solvers.inference.posterior import (
+    Diagnostics,
+    per_problem_sums,
+    per_row,
+    studentize,
+    times_weights,
+)
+from ..solvers.inference.robust import Sandwich, require_fitted_weights
 from ..solvers.inference_families import log_densities, slope_and_variance
-from ..solvers.inference_noise import log_weights
-from ..solvers.inference_robust import Sandwich, require_fitted_weights
 from .fitted import Fitted
 from .layout import Reader
 from .uncertainty import Uncertainty

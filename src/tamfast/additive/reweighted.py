@@ -6,11 +6,11 @@ import numpy as np
 
 from ..data.progress import Advance
 from ..data.threads import single_threaded_blas
-from ..solvers.losses import QuantileLoss, open_loss
-from ..solvers.reweighting import Outcome, conclude, iterate, reweight
+from ..solvers.reweighting.loop import Outcome, conclude, iterate, reweight
+from ..solvers.reweighting.losses import QuantileLoss, open_loss
+from ..solvers.reweighting.smoothing_step import SmoothingStep, working_sums
+from ..solvers.reweighting.working import Observations
 from ..solvers.smoothing import smooth
-from ..solvers.smoothing_step import SmoothingStep, working_sums
-from ..solvers.working import Observations
 from .fitted import Fitted
 from .layout import Reader
 

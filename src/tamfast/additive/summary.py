@@ -6,7 +6,7 @@ import numpy as np
 
 from ..effects import Linear
 from ..report.table import Table, stacked_columns
-from ..solvers.inference import root_norms
+from ..solvers.inference.posterior import root_norms
 from ..solvers.inference_families import has_distribution
 from .fitted import Fitted
 from .selection import group_name

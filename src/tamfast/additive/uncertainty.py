@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..data.threads import map_in_threads
-from ..solvers.inference import Posterior
+from ..solvers.inference.noise import Noise
+from ..solvers.inference.posterior import Posterior
 from ..solvers.inference_families import require_distribution
-from ..solvers.inference_noise import Noise
 from ..solvers.inference_terms import term_p_values
 from ..solvers.smoothing import posterior_root
 from .fitted import Fitted

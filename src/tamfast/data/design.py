@@ -1,5 +1,6 @@
 """The arguments of an array function, checked and opened as a row source."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,30 @@ class Design:
         """Whether y has no axis of targets."""
         return self.y is not None and self.y.ndim == len(self.shape)
 
+    def arrays_of(self, problem: int) -> tuple[Any, np.ndarray, np.ndarray]:
+        """One problem's X, y (n, k) and weights, without its rows of zero weight."""
+        assert self.y is not None
+        X = np.column_stack(self.X) if isinstance(self.X, list) else self.X
+        parts = [X, self.y, np.ones(self.shape) if self.weights is None else self.weights]
+        if self.n_stacked:
+            parts = [part[problem] for part in parts]
+        elif self.groups is not None:
+            span, order = slice(*self.rows.span(problem)), self.groups[1]
+            parts = [part[span if order is None else order[span]] for part in parts]
+        if not parts[2].all():
+            parts = [part[np.flatnonzero(parts[2])] for part in parts]
+        X, y, weights = parts
+        return X, y.reshape(len(y), self.rows.n_targets).astype(float), weights.astype(float)
+
+    def self.reweighted(multiples: np.ndarray) -> "Design":
+        """The design with each row's weight multiplied."""
+        result = copy.copy(self)
+        result.weights = np.multiply(
+            multiples, 1 if self.weights is None else self.weights, dtype=float
+        )
+        result.rows = result.rows_with(self.y, result.weights)
+        return result
+
     def _open_array(self, X: np.ndarray) -> None:
         if X.ndim == 1:
             X = X[:, None]
@@ -116,10 +141,10 @@ class Design:
         if labels.codes.shape != self.shape:
             raise ValueError(self._mismatch("group", labels.codes.shape))
         counted = None
+        if self.weights is not None and self.weights.size:
+            check_weights(self.weights)
+            counted = self.weights > 0
         if levels is None:
-            if self.weights is not None:
-                check_weights(self.weights)
-                counted = self.weights > 0
             levels = sort_levels(labels.present(counted))
         self.levels = levels
         self.groups = code_labels(labels, levels, "group", "label", counted=counted).groups()

@@ -10,8 +10,8 @@ from ..data.arrays import as_numbers, is_frame, is_sparse
 from ..data.design import Design
 from ..data.memory import require_memory
 from ..data.threads import single_threaded_blas
-from ..solvers.fits import fit_sums
-from ..solvers.inference import Posterior
+from ..solvers.inference.posterior import Posterior
+from ..solvers.least_squares.fits import fit_sums
 from .gram import gram_of
 
 

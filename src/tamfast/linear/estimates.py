@@ -7,8 +7,8 @@ import numpy as np
 
 from ..data.design import Design
 from ..data.threads import single_threaded_blas
-from ..solvers.fits import Fits
-from ..solvers.inference_fits import Inverses
+from ..solvers.inference.fits import Inverses
+from ..solvers.least_squares.fits import Fits
 from .predict import predict_design
 
 

@@ -16,13 +16,13 @@ from ..data.arrays import (
 from ..data.design import Design
 from ..data.threads import single_threaded_blas
 from ..solvers.families import Huber, as_family
-from ..solvers.inference import root_norms, square
-from ..solvers.inference_noise import Noise, t_test
-from ..solvers.ladder_step import LadderStep
-from ..solvers.losses import Loss, open_loss
+from ..solvers.inference.noise import Noise, t_test
+from ..solvers.inference.posterior import root_norms, square
 from ..solvers.penalty import pack_penalty
-from ..solvers.reweighting import Outcome, conclude, reweight
-from ..solvers.working import Observations
+from ..solvers.reweighting.ladder_step import LadderStep
+from ..solvers.reweighting.loop import Outcome, conclude, reweight
+from ..solvers.reweighting.losses import Loss, open_loss
+from ..solvers.reweighting.working import Observations
 from .estimates import Estimates
 from .predict import predict_design
 from .solve import open_problem

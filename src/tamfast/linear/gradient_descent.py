@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..solvers.convergence import ConvergenceWarning
-from ..solvers.descent import descend
-from ..solvers.sgd_options import require_count, require_number
+from ..solvers.descent.full_batch import descend
+from ..solvers.descent.options import require_count, require_number
 from .descent import DescentFit, open_single_target
 
 

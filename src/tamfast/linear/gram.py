@@ -10,9 +10,9 @@ import numpy as np
 from ..data.chunks import naming
 from ..data.design import Design
 from ..data.progress import progress_bar
-from ..solvers.fits import fit_sums
-from ..solvers.ladder import lasting_sums, merge_lasting
-from ..solvers.running import RunningSums, sum_rows
+from ..solvers.least_squares.fits import fit_sums
+from ..solvers.least_squares.ladder import lasting_sums, merge_lasting
+from ..solvers.rolling.running import RunningSums, sum_rows
 from ..solvers.sums import Sums
 from .products import solve_products
 from .solution import Solution

@@ -10,7 +10,7 @@ from ..data.arrays import as_numbers, is_sparse
 from ..data.design import Design
 from ..data.memory import require_memory
 from ..solvers.convergence import ConvergenceWarning
-from ..solvers.lasso import (
+from ..solvers.lasso.problem import (
     GAP,
     INTERCEPT,
     N_ITER,
@@ -21,8 +21,8 @@ from ..solvers.lasso import (
     read_settings,
     solve_paths,
 )
-from ..solvers.lasso_tall import ScreenedProblem, is_worth_screening
-from ..solvers.lasso_wide import WideProblem
+from ..solvers.lasso.tall import ScreenedProblem, is_worth_screening
+from ..solvers.lasso.wide import WideProblem
 from .gram import Gram
 from .predict import predict_linear
 from .solve import open_problem
@@ -92,7 +92,7 @@ def _suits_gram(n_rows: int, n_columns: int) -> bool:
     return n_columns <= 200 or n_columns <= min(n_rows, 1000)
 
 
-def _open(
+def open_lasso(
     X: Any, y: Any, sample_weight: Any, fit_intercept: bool, is_one_alpha: bool = False
 ) -> tuple[Problem, bool, list[Any] | None]:
     """The problem, whether it has a single target, and its columns' names."""
@@ -112,7 +112,7 @@ def _open(
     return WideProblem(X, design, fit_intercept), design.single_target, design.names
 
 
-def _read_start(coef_init: Any, problem: Problem, settings: Settings) -> np.ndarray | None:
+def read_start(coef_init: Any, problem: Problem, settings: Settings) -> np.ndarray | None:
     if coef_init is None:
         return None
     start = as_numbers(coef_init, "coef_init")
@@ -212,9 +212,9 @@ def lasso(
     """
     if not 0 <= alpha < np.inf:
         raise ValueError(f"alpha must be finite and not negative, not {alpha}")
-    problem, single_target, names = _open(X, y, sample_weight, bool(fit_intercept), True)
+    problem, single_target, names = open_lasso(X, y, sample_weight, bool(fit_intercept), True)
     settings = read_settings(problem.n_columns, l1_ratio, penalty_factor, positive, tol, max_iter)
-    start = _read_start(coef_init, problem, settings)
+    start = read_start(coef_init, problem, settings)
     coefs, reports, _ = solve_paths(problem, settings, np.array([float(alpha)]), start)
     targets = 0 if single_target else slice(None)
     fit = LassoFit(coefs[targets, 0], reports[targets, 0], settings.tol, names)
@@ -258,9 +258,9 @@ def lasso_path(
     >>> path.alphas, path.coef.round(6).tolist()
     (array([2. , 0.5]), [[0.0, 0.0], [1.5, 0.5]])
     """
-    problem, single_target, names = _open(X, y, sample_weight, bool(fit_intercept))
+    problem, single_target, names = open_lasso(X, y, sample_weight, bool(fit_intercept))
     settings = read_settings(problem.n_columns, l1_ratio, penalty_factor, positive, tol, max_iter)
-    start = _read_start(coef_init, problem, settings)
+    start = read_start(coef_init, problem, settings)
     alphas = read_alphas(alphas, eps, problem, settings)
     order = np.argsort(-alphas, kind="stable")
     coefs, reports, _ = solve_paths(problem, settings, alphas[order], start)

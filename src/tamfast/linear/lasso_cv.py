@@ -11,7 +11,7 @@ from ..data.arrays import as_numbers
 from ..data.folds import Cells, read_folds, require_weight
 from ..data.threads import get_num_threads
 from ..solvers.fold_sums import sum_folds
-from ..solvers.lasso import (
+from ..solvers.lasso.problem import (
     GAP,
     INTERCEPT,
     GramProblem,
@@ -21,7 +21,7 @@ from ..solvers.lasso import (
     read_settings,
     solve_paths,
 )
-from ..solvers.lasso_wide import WideProblem
+from ..solvers.lasso.wide import WideProblem
 from .lasso import LassoFit, open_design, read_alphas, warn_unless_converged
 
 # A fold's training problem, and the function from (coef, intercept) to its test error.

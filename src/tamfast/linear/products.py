@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..data.arrays import as_numbers
+from ..solvers.least_squares.products import ROUNDING, solve_normal_equations
 from ..solvers.penalty import pack_penalty
-from ..solvers.products import ROUNDING, solve_normal_equations
 
 
 def solve_products(

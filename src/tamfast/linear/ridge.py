@@ -8,8 +8,8 @@ import numpy as np
 from ..data.arrays import as_numbers
 from ..data.folds import read_folds
 from ..data.threads import single_threaded_blas
-from ..solvers.ridge import RidgeProblem, total_weight
-from ..solvers.ridge_spectrum import RidgeFits, fit_spectrum
+from ..solvers.ridge.problem import RidgeProblem, total_weight
+from ..solvers.ridge.spectrum import RidgeFits, fit_spectrum
 from .gram import Gram
 from .predict import predict_linear
 from .solve import open_problem

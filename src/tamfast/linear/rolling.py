@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..solvers.penalty import pack_penalty
-from ..solvers.windows import solve_windows
+from ..solvers.rolling.windows import solve_windows
 from .solve import open_problem
 
 

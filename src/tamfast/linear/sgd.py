@@ -8,9 +8,9 @@ import numpy as np
 
 from ..data.arrays import as_numbers
 from ..solvers.convergence import ConvergenceWarning
-from ..solvers.sgd import Descent
-from ..solvers.sgd_options import Objective, Plan, Schedule
-from ..solvers.sgd_state import State
+from ..solvers.descent.options import Objective, Plan, Schedule
+from ..solvers.descent.state import State
+from ..solvers.descent.stochastic import Descent
 from .descent import DescentFit, open_single_target
 
 

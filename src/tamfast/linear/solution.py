@@ -9,7 +9,8 @@ import numpy as np
 from ..data import passes
 from ..data.arrays import check_weights
 from ..data.design import Design
-from ..solvers.inference import (
+from ..solvers.inference.noise import Noise, log_weights, t_quantile, t_test
+from ..solvers.inference.posterior import (
     Diagnostics,
     bounds,
     interval_spreads,
@@ -20,8 +21,7 @@ from ..solvers.inference import (
     studentize,
     times_weights,
 )
-from ..solvers.inference_noise import Noise, log_weights, t_quantile, t_test
-from ..solvers.inference_robust import Sandwich, require_fitted_weights
+from ..solvers.inference.robust import Sandwich, require_fitted_weights
 from .estimates import Estimates
 from .predict import predict_design
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..data.design import Design
-from ..solvers.fits import fit_design
+from ..solvers.least_squares.fits import fit_design
 from .solution import Solution
 
 

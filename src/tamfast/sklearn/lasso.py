@@ -9,9 +9,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..data.design import Design
 from ..linear.gram import Gram
-from ..linear.lasso import _open as open_lasso
-from ..linear.lasso import _read_start, open_design
-from ..solvers.lasso import GAP, INTERCEPT, N_ITER, GramProblem, read_settings, solve_paths
+from ..linear.lasso import open_lasso
+from ..linear.lasso import read_start, open_design
+from ..solvers.lasso.problem import GAP, INTERCEPT, N_ITER, GramProblem, read_settings, solve_paths
 from .base import keep_parameters, target_variance
 from .incremental import IncrementalMixin
 
@@ -47,7 +47,7 @@ class _LassoMixin(IncrementalMixin):
         )
         start = getattr(self, "coef_", None) if self.warm_start else None
         coefs, reports, _ = solve_paths(
-            problem, settings, np.array([float(self.alpha)]), _read_start(start, problem, settings)
+            problem, settings, np.array([float(self.alpha)]), read_start(start, problem, settings)
         )
         gaps, n_iters = reports[:, 0, GAP], reports[:, 0, N_ITER]
         # scikit-learn's `tol` is relative to twice the objective with no coefficients.

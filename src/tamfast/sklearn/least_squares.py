@@ -10,12 +10,12 @@ from sklearn import linear_model
 from ..data.design import Design
 from ..linear.gram import Gram
 from ..linear.ridge import read_penalties
-from ..solvers.factorization import Factorization
-from ..solvers.fits import Fits, fit_design, fit_sums
-from ..solvers.iterative import UNKNOWN_RANK
-from ..solvers.mixed_precision import solve_in_mixed_precision, suits_mixed_precision
-from ..solvers.ridge import RidgeProblem, total_weight
-from ..solvers.ridge_positive import fit_positive, positive_sums
+from ..solvers.least_squares.factorization import Factorization
+from ..solvers.least_squares.fits import Fits, fit_design, fit_sums
+from ..solvers.least_squares.iterative import UNKNOWN_RANK
+from ..solvers.least_squares.mixed_precision import solve_in_mixed_precision, suits_mixed_precision
+from ..solvers.ridge.positive import fit_positive, positive_sums
+from ..solvers.ridge.problem import RidgeProblem, total_weight
 from .base import keep_parameters
 from .incremental import IncrementalMixin
 

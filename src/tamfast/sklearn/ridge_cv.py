@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 from ..data.design import Design
 from ..data.folds import read_folds
 from ..linear.ridge import read_penalties
-from ..solvers.ridge import FoldFits, RidgeProblem
+from ..solvers.ridge.problem import FoldFits, RidgeProblem
 from .base import LinearMixin, result_type, route, splits_of, target_variance
 from .least_squares import Ridge
 

@@ -14,10 +14,10 @@ from sklearn.utils import _safe_indexing, check_array, check_random_state
 from ..data.arrays import check_weights, is_sparse
 from ..data.design import Design
 from ..linear.predict import predict_linear
-from ..solvers.ridge_sums import reweighted
-from ..solvers.sgd import Descent
-from ..solvers.sgd_options import Objective, Plan, Schedule
-from ..solvers.sgd_state import State
+from ..solvers.descent.options import Objective, Plan, Schedule
+from ..solvers.descent.state import State
+from ..solvers.descent.stochastic import Descent
+from ..solvers.ridge.sums import reweighted
 from .base import LinearMixin, match_features
 
 _DEFAULT_SCHEDULE = ("invscaling", 0.01, 0.25)
@@ -150,7 +150,7 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
         def monitor(coef: np.ndarray, intercept: float) -> float:
             return -r2_score(y_held, predict_linear(X_held, coef, intercept), sample_weight=weights)
 
-        return reweighted(design, ~np.isin(np.arange(design.shape[0]), held)), monitor
+        return design.reweighted(~np.isin(np.arange(design.shape[0]), held)), monitor
 
 
 def _mean_weight(design: Design, start: State | None) -> float:

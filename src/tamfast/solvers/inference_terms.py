@@ -9,7 +9,7 @@ rule of Liu and Xie (2020) joins these. A term with equal penalties, or none, ha
 import numpy as np
 
 from ..data.threads import Split, single_threaded_blas
-from .inference_noise import Noise
+from .inference.noise import Noise
 from .smoothing import Plan
 from .triangles import invert_triangle
 

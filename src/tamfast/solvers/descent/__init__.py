@@ -1,0 +1,1 @@
+"""Stochastic and full-batch gradient descent."""

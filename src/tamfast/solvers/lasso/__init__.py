@@ -1,0 +1,1 @@
+"""The Lasso and the elastic net."""

@@ -1,0 +1,1 @@
+"""Penalized least squares: the accuracy ladder, and its wide and sparse routes."""

@@ -1,0 +1,164 @@
+"""The accuracy ladder: each rung costs more, and is climbed only when the data asks for it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..._kernels.cholesky import Status
+from ..._kernels.source import Rows
+from ...data import passes
+from ...data.threads import single_threaded_blas
+from ..penalty import Packed, Penalty
+from ..sums import Sums
+from ..triangles import column_norms
+from .collinear import eliminate
+from .factorization import Factorization, factor_dependent, solve_by_qr
+from .first_rung import CONDITION, FEW_VALUES, RSS, Attempt, attempt_sums
+from .refinement import refine
+
+# With no rows to refine against, cross-products are kept only while they give ten digits.
+KEEPS_TEN_DIGITS = 1e6
+
+
+class System(Protocol):
+    """What a result asks of a factored system; see `Factorization`."""
+
+    @property
+    def rank(self) -> int: ...
+    def root(self) -> np.ndarray: ...
+    def edf(self) -> float: ...
+    def condition(self) -> float: ...
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One problem solved above the kernel's rungs. `theta` is (k, d + 1), intercept last."""
+
+    method: str
+    theta: np.ndarray
+    rss: np.ndarray
+    system: System
+    total_squares: np.ndarray
+    mean: np.ndarray
+    total_weight: float
+    count: float
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.theta).all():
+            raise ValueError("the coefficients overflow float64; rescale X, y or the weights")
+
+    @classmethod
+    def of_sums(
+        cls,
+        method: str,
+        theta: np.ndarray,
+        rss: np.ndarray,
+        system: System,
+        sums: Sums,
+        centred: bool,
+    ) -> "Answer":
+        mean, squares = sums.mean[: sums.n_columns], sums.total_squares(centred)
+        return cls(method, theta, rss, system, squares, mean, sums.total_weight, sums.count)
+
+
+def with_intercept(coef: np.ndarray, sums: Sums, fit_intercept: bool) -> np.ndarray:
+    """`coef` (k, d) as theta, with the intercept that centres its residuals."""
+    d = sums.n_columns
+    level = sums.shift[d:-1] - coef @ sums.shift[:d]
+    intercept = level + (sums.offset[d:] - coef @ sums.offset[:d])
+    return np.column_stack([coef, intercept if fit_intercept else np.zeros(len(coef))])
+
+
+def require_finite(sums: Sums) -> Sums:
+    if not (np.isfinite(sums.matrix).all() and np.isfinite(sums.total_weight)):
+        raise ValueError("the data are too large to sum in float64; rescale X, y or the weights")
+    return sums
+
+
+def _by_qr(rows: Rows, problem: int, sums: Sums) -> Sums:
+    factor = passes.triangular_factor(rows, sums.shift, problem)
+    return require_finite(Sums(sums.shift, factor, sums.n_columns, sums.count, is_factor=True))
+
+
+def solve_factor(sums: Sums, penalty: Penalty, fit_intercept: bool) -> Answer:
+    """The top rungs: QR, and the minimum norm if that finds the system singular."""
+    d, factor = sums.n_columns, sums.centred_factor(fit_intercept)
+    system, coef = solve_by_qr(factor, sums.about(fit_intercept), penalty)
+    rss = column_norms(factor[:, d:] - factor[:, :d] @ coef.T) ** 2
+    theta = with_intercept(coef, sums, fit_intercept)
+    method = "qr" if system.rank == d else "minimum-norm"
+    return Answer.of_sums(method, theta, rss, system, sums, fit_intercept)
+
+
+@single_threaded_blas()
+@np.errstate(all="ignore")
+def climb(
+    rows: Rows, attempt: Attempt, problem: int, packed: Packed, fit_intercept: bool
+) -> Answer:
+    """Takes over a problem of finite values that the kernel left unsolved."""
+    sums = attempt.sums(problem)
+    d = sums.n_columns
+    penalty = Penalty(packed, d, sums.total_weight, problem)
+    if sums.count == 0:
+        return solve_factor(sums, penalty, fit_intercept)
+
+    if attempt.status(problem) == Status.NEEDS_ROWS:
+        system = Factorization.of_cross(sums, penalty, fit_intercept)
+        rate = 1e-16 * attempt.reports[problem, CONDITION]
+        refined = refine(rows, problem, sums, system, attempt.thetas[problem], fit_intercept, rate)
+        if refined and refined[2]:
+            return Answer.of_sums("refined-cholesky", *refined[:2], system, sums, fit_intercept)
+    elif found := eliminate(rows, problem, sums, penalty, fit_intercept, limit=1e8):
+        system = factor_dependent(
+            found.triangle, found.relations, found.order, found.noise, penalty
+        )
+        theta, rss = with_intercept(system.expand(found.basic), sums, fit_intercept), found.rss
+        if found.condition > 1e4 or sums.count * rows.width <= FEW_VALUES:
+            rate = 1e-16 * found.condition
+            refined = refine(rows, problem, sums, system, theta, fit_intercept, rate)
+            theta, rss = refined[:2] if refined else (theta, rss)
+        method = "minimum-norm" if system.rank < d else "refined-cholesky"
+        return Answer.of_sums(method, theta, rss, system, sums, fit_intercept)
+
+    sums = _by_qr(rows, problem, sums)
+    answer = solve_factor(sums, penalty, fit_intercept)
+    assert isinstance(answer.system, Factorization)
+    refined = refine(rows, problem, sums, answer.system, answer.theta, fit_intercept, 1e-3)
+    if refined is None:
+        return answer
+    return Answer.of_sums(answer.method, *refined[:2], answer.system, sums, fit_intercept)
+
+
+def is_sound(attempt: Attempt) -> bool:
+    """Whether an answer from cross-products alone has ten digits, and its RSS about nine."""
+    condition = attempt.reports[0, CONDITION]
+    if attempt.status() == Status.UNTRUSTED or condition > KEEPS_TEN_DIGITS:
+        return False
+    d, squares = attempt.n_columns, attempt.crosses[0].diagonal()
+    size = squares[d:-1] + attempt.thetas[0, :, :d] ** 2 @ squares[:d]
+    return bool((attempt.reports[0, RSS] >= 1e-7 * size).all())
+
+
+@single_threaded_blas()
+@np.errstate(all="ignore")
+def lasting_sums(rows: Rows, sums: Sums, problem: int = 0) -> Sums:
+    """The cross-products `sums` of finite `rows`, in a form that can do without the rows."""
+    if sums.count == 0 or is_sound(attempt_sums(sums)):
+        return sums
+    no_penalty = Penalty(0.0, sums.n_columns, 0.0)
+    if sums.count >= rows.width and (
+        found := eliminate(rows, problem, sums, no_penalty, True, KEEPS_TEN_DIGITS)
+    ):
+        return found.as_sums(sums)
+    return _by_qr(rows, problem, sums)
+
+
+@single_threaded_blas()
+@np.errstate(all="ignore")
+def merge_lasting(first: Sums, second: Sums) -> Sums:
+    """The sum of two lasting sums: a factor if either is, or if it would be ill-conditioned."""
+    total = first.merged(second)
+    if not total.is_factor and not is_sound(attempt_sums(total)):
+        total = first.merged(second, as_factor=True)
+    return require_finite(total)

@@ -1,0 +1,1 @@
+"""Other losses, by reweighted least squares."""

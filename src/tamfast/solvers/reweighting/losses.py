@@ -1,0 +1,249 @@
+"""How each kind of loss starts, adapts its parameter and knows that it has converged."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..._kernels.glm import new_memory
+from ..families import Family, Huber, Quantile
+from .working import Observations, WorkingModel
+
+_NORMAL = NormalDist()
+_MEDIAN_SIZE_OF_NORMAL = _NORMAL.inv_cdf(0.75)
+_MOST_PLAIN_PASSES = 30
+# The quantile loss narrows by a factor once a step promises less than a share of what its width
+# costs. Bolder values save a few passes on most problems, and lose hundreds on some wide ones.
+_NARROWING, _CENTRED = 0.15, 0.15
+
+
+class Loss:
+    """A family's loss on some observations. This base serves the smooth likelihoods."""
+
+    memory: tuple[np.ndarray, np.ndarray] | None = None
+    # No corner is narrower than this, relative to y's spread: the solver must resolve it.
+    precision = 1e-12
+
+    def __init__(self, data: Observations, family: Family) -> None:
+        self.data, self.family = data, family
+        self.parameters = np.zeros(data.rows.n_problems)
+
+    def start(self) -> np.ndarray | None:
+        """The first coefficients, or None to have the kernel guess a linear predictor."""
+        low, high = self.family.limits
+        means = self.data.totals.responses / self.data.totals.weights
+        self.parameters = np.where((low < means) & (means < high), means, 0.5)
+        return None
+
+    def evaluate(
+        self, thetas: np.ndarray | None, like: WorkingModel | None = None, *, expected: bool = False
+    ) -> WorkingModel:
+        """One pass, which reuses the Hessian of the model `like` if it can.
+
+        With `expected`, the weights are the curvature's expectation, as inference needs.
+        """
+        curvatures = self.expected_curvatures() if expected else np.zeros_like(self.parameters)
+        point = self.data, self.family, thetas, self.parameters, curvatures, self.memory
+        if like is not None:
+            model = WorkingModel(*point, like)
+            if model.is_finite().all():
+                return model
+        return WorkingModel(*point)
+
+    def expected_curvatures(self) -> np.ndarray:
+        """Zero where the curvature does not depend on y, and so is its own expectation."""
+        return np.full_like(self.parameters, self.family.known_scale is None)
+
+    def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
+        """The decrease in the objective below which a step ends the fit."""
+        rounding = model.working_weights * (1e-13 * model.magnitudes(thetas)) ** 2
+        # An exact fit has no deviance to compare with, but a link gives steps a scale of their own.
+        least = 1e-4 * np.minimum(model.working_weights, model.total_weights)
+        return tol * np.maximum(model.deviances, least * (not self.family.is_gaussian)) + rounding
+
+    def harmless_rises(self, model: WorkingModel) -> np.ndarray:
+        """An increase in the deviance that means nothing."""
+        return 1e-13 * (model.deviances + model.working_weights)
+
+    def adapt(
+        self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
+    ) -> np.ndarray:
+        """Prepares the next pass, and returns the problems whose loss is now the final one.
+
+        Problems that are not `accepted` go back to their last point. Those `near` their optimum
+        have made a step within the tolerance.
+        """
+        return np.ones_like(accepted)
+
+
+class _RobustLoss(Loss):
+    """A loss with a corner, whose width follows the residuals."""
+
+    memory: tuple[np.ndarray, np.ndarray]
+
+    def __init__(self, data: Observations, family: Family) -> None:
+        super().__init__(data, family)
+        self.memory = new_memory(data.bounds[-1]), new_memory(data.bounds[-1])
+        self._weights = None if data.weights is None else data.by_position(data.weights)
+        self._everyone = np.ones(len(self.parameters), bool)
+
+    def _quantiles(self, values: np.ndarray, shares: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """Of `values` by position, at each problem's share; NaN outside `which`."""
+        out = np.full(len(which), np.nan)
+        for problem in np.flatnonzero(which):
+            span = slice(*self.data.bounds[problem : problem + 2])
+            weights = None if self._weights is None else self._weights[span]
+            out[problem] = weighted_quantile(values[span], weights, shares[problem])
+        return out
+
+    def _residual_sizes(self, which: np.ndarray, share: float = 0.5) -> np.ndarray:
+        return self._quantiles(np.abs(self.memory[0][0]), np.full(len(which), share), which)
+
+    def _start_at(self, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The intercept alone, at this quantile, and the typical size of its residuals."""
+        data = self.data
+        residuals = self.memory[0][0, : data.bounds[-1]]
+        residuals[:] = data.by_position(data.y)
+        if data.offset is not None:
+            residuals -= data.by_position(data.offset)
+        thetas = np.zeros((len(self.parameters), data.rows.n_columns + 1))
+        if data.fit_intercept:
+            thetas[:, -1] = self._quantiles(residuals, np.full(len(thetas), share), self._everyone)
+            residuals -= np.repeat(thetas[:, -1], np.diff(data.bounds))
+        # Ties at the quantile say nothing of y's units.
+        sizes = np.where(residuals == 0, np.nan, np.abs(residuals))
+        sizes = self._quantiles(sizes, np.full(len(thetas), 0.5), self._everyone)
+        self._units = np.where(sizes > 0, sizes, 1e-3 * np.abs(thetas[:, -1]) + 1e-100)
+        return thetas, self._units.copy()
+
+    def _resolutions(self, model: WorkingModel) -> np.ndarray:
+        """The narrowest corner that the residuals' rounding allows."""
+        assert model.thetas is not None
+        return self.precision * self._units + 1e-14 * model.magnitudes(model.thetas)
+
+    def _remember(self, accepted: np.ndarray) -> None:
+        previous, current = self.memory
+        for problem in np.flatnonzero(~accepted):
+            span = slice(*self.data.bounds[problem : problem + 2])
+            current[:, span] = previous[:, span]
+        self.memory = current, previous
+
+    def harmless_rises(self, model: WorkingModel) -> np.ndarray:
+        return 1e-14 * model.deviances
+
+
+class HuberLoss(_RobustLoss):
+    """The parameter is the threshold, k times the scale."""
+
+    family: Huber
+
+    def start(self) -> np.ndarray:
+        thetas, sizes = self._start_at(0.5)
+        self.parameters[:] = self.family.k * (self.family.scale or sizes / _MEDIAN_SIZE_OF_NORMAL)
+        self._n_passes, self._bracket = 0, np.full((3, len(thetas)), [[np.nan], [np.nan], [0]])
+        return thetas
+
+    def expected_curvatures(self) -> np.ndarray:
+        bounds = self.data.bounds
+        inside = np.abs(self.memory[0][0, : bounds[-1]]) <= self.parameters.repeat(np.diff(bounds))
+        weights = inside if self._weights is None else inside * self._weights
+        shares = np.add.reduceat(weights, bounds[:-1], dtype=float) / self.data.totals.weights
+        return np.fmax(shares, 1 / self.data.totals.counts.clip(1))
+
+    def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
+        typical = np.minimum(model.deviances, model.total_weights * self.parameters**2)
+        return 1e-2 * tol * typical + model.working_weights * self._resolutions(model) ** 2
+
+    def adapt(
+        self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
+    ) -> np.ndarray:
+        self._remember(accepted)
+        if self.family.scale is not None:
+            return self._everyone
+        self._n_passes += 1
+        is_searching = self._n_passes > _MOST_PLAIN_PASSES
+        which = near if is_searching else accepted
+        now, resolutions = self.parameters, self._resolutions(model)
+        implied = self.family.k * self._residual_sizes(which) / _MEDIAN_SIZE_OF_NORMAL
+        if is_searching:
+            implied = self._search(implied)
+        change = np.where(which, np.fmax(implied, resolutions) - now, 0)
+        self.parameters = now + change
+        return np.abs(change) <= 1e-2 * np.sqrt(tol) * now + resolutions
+
+    def _search(self, implied: np.ndarray) -> np.ndarray:
+        """With few rows the threshold can creep or cycle, so bracket its fixed point and bisect."""
+        now, (low, high, boost) = self.parameters, self._bracket
+        low[implied >= now], high[implied <= now] = now[implied >= now], now[implied <= now]
+        boost[~np.isnan(implied)] += 1
+        further = now * ((implied / now) ** 2**boost).clip(0.1, 10)
+        return np.where(np.isnan(low + high), further, (low + high) / 2)
+
+
+class QuantileLoss(_RobustLoss):
+    """The parameter is the width of the rounded corner, which shrinks as in a barrier method.
+
+    The optimum for a width is within about that width of the true one. `narrowest` is where it
+    stops, relative to the quantile `share` of the absolute residuals.
+    """
+
+    family: Quantile
+    narrowest: float | np.ndarray = 1e-10
+    share = 0.5
+
+    def start(self) -> np.ndarray:
+        thetas, self.parameters = self._start_at(self.family.q)
+        self._narrowed = ~self._everyone
+        return thetas
+
+    def expected_curvatures(self) -> np.ndarray:
+        """The residuals' density at zero, over Hall and Sheather's (1988) range of quantiles."""
+        q, z = self.family.q, _NORMAL.inv_cdf(self.family.q)
+        shape = 1.5 * (_NORMAL.inv_cdf(0.975) * _NORMAL.pdf(z)) ** 2 / (2 * z * z + 1)
+        half = np.cbrt(shape / self.data.totals.counts.clip(1))
+        shares = (q - half).clip(0), (q + half).clip(max=1)
+        low, high = (self._quantiles(self.memory[0][0], at, self._everyone) for at in shares)
+        return (shares[1] - shares[0]) / np.fmax(high - low, self.parameters)
+
+    def _excesses(self, model: WorkingModel) -> np.ndarray:
+        """What rounding the corner costs: a width for each row at it, one for each coefficient."""
+        shares = np.minimum((model.rows.n_columns + 1) / model.counts.clip(1), 1)
+        return self.parameters * model.total_weights * shares
+
+    def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
+        return _CENTRED * self._excesses(model)
+
+    def harmless_rises(self, model: WorkingModel) -> np.ndarray:
+        """A step aimed at the last width may well be a little uphill for the new one."""
+        return super().harmless_rises(model) + 20 * self._excesses(model) * self._narrowed
+
+    def adapt(
+        self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
+    ) -> np.ndarray:
+        self._remember(accepted)
+        sizes = self._residual_sizes(near, self.share)
+        final = np.fmax(self.narrowest * sizes, self._resolutions(model))
+        settled = self.parameters <= 1.5 * final
+        narrower = np.fmax(_NARROWING * np.fmin(self.parameters, sizes), final)
+        self._narrowed = near & ~settled
+        self.parameters = np.where(self._narrowed, narrower, self.parameters)
+        return settled
+
+
+def open_loss(data: Observations, family: Family) -> Loss:
+    return {"huber": HuberLoss, "quantile": QuantileLoss}.get(family.name, Loss)(data, family)
+
+
+def weighted_quantile(values: np.ndarray, weights: np.ndarray | None, share: float) -> float:
+    """Skips NaN. As `np.median` does, it takes the middle where two values split the weight."""
+    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
+    values = values[counted]
+    if len(values) == 0:
+        return 0.0
+    margins = share * np.array([1 - 1e-12, 1 + 1e-12])
+    if weights is None:
+        low, high = (margins * len(values)).astype(np.intp).clip(max=len(values) - 1)
+        values.partition(high)
+        return (values[: low + 1].max() + values[high]) / 2
+    order = np.argsort(values)
+    running = np.cumsum(weights[counted][order], dtype=float)
+    return values[order[np.searchsorted(running[:-1], margins * running[-1], "right")]].mean()

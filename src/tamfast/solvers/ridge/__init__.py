@@ -1,0 +1,1 @@
+"""Ridge at many penalties from one decomposition."""
