@@ -1,6 +1,9 @@
 """Fast penalized linear and additive models."""
 
-from . import effects, families, plot
+import importlib
+from types import ModuleType
+
+from . import effects, families
 from ._kernels.simd import get_simd_level, set_simd_level, simd_levels
 from .additive.backtest import Backtest, backtest
 from .additive.files import load
@@ -23,9 +26,48 @@ from .solvers.convergence import ConvergenceWarning
 __version__ = "0.1.0"
 
 __all__ = [
-    "AdditiveModel", "Backtest", "BiasVariance", "ConvergenceWarning", "GLMFit", "GradientDescentFit", "Gram",
-    "LassoCVFit", "LassoFit", "LassoPath", "RidgePath", "RollingSolution", "SGDFit", "Schedule", "Solution",
-    "backtest", "bias_variance", "effects", "families", "get_num_threads", "get_simd_level", "glm", "gradient_descent", "gram",
-    "lasso", "lasso_cv", "lasso_path", "load", "plot", "ridge_path", "rolling", "set_num_threads", "set_simd_level", "sgd",
-    "show_config", "simd_levels", "single_threaded_blas", "solve",
+    "AdditiveModel",
+    "Backtest",
+    "BiasVariance",
+    "ConvergenceWarning",
+    "GLMFit",
+    "GradientDescentFit",
+    "Gram",
+    "LassoCVFit",
+    "LassoFit",
+    "LassoPath",
+    "RidgePath",
+    "RollingSolution",
+    "SGDFit",
+    "Schedule",
+    "Solution",
+    "backtest",
+    "bias_variance",
+    "effects",
+    "families",
+    "get_num_threads",
+    "get_simd_level",
+    "glm",
+    "gradient_descent",
+    "gram",
+    "lasso",
+    "lasso_cv",
+    "lasso_path",
+    "load",
+    "ridge_path",
+    "rolling",
+    "set_num_threads",
+    "set_simd_level",
+    "sgd",
+    "show_config",
+    "simd_levels",
+    "single_threaded_blas",
+    "solve",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`plot` needs matplotlib, so it is imported on first use."""
+    if name != "plot":
+        raise AttributeError(f"module 'tamfast' has no attribute {name!r}")
+    return importlib.import_module("tamfast.plot")

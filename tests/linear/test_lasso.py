@@ -11,7 +11,6 @@ from sklearn.linear_model import ElasticNet, ElasticNetCV
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import tamfast as tf
-from tamfast.solvers.lasso import working_set
 
 pytestmark = pytest.mark.filterwarnings("error::tamfast.ConvergenceWarning")
 
@@ -47,8 +46,8 @@ def assert_optimal(
 @pytest.fixture(params=["gram", "residuals"])
 def working_set(request, monkeypatch):
     if request.param == "residuals":
-        monkeypatch.setattr(working_set, "_LARGEST_GRAM", 0)
-        monkeypatch.setattr(working_set, "_SMALL_GRAM", 0)
+        monkeypatch.setattr("tamfast.solvers.lasso.working_set._LARGEST_GRAM", 0)
+        monkeypatch.setattr("tamfast.solvers.lasso.working_set._SMALL_GRAM", 0)
 
 
 @given(

@@ -1,6 +1,7 @@
 """Learned effects placed in a Gram's columns, and opened on a table as a row source."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -57,7 +58,8 @@ class Layout:
         return cls(spec, survey)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Layout, (self.spec, self.survey)
+        # The effects have learned from the sample, and a model keeps none of the caller's rows.
+        return Layout, (self.spec, replace(self.survey, sample=None))
 
     @cached_property
     def names(self) -> list[str]:

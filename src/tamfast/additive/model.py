@@ -106,8 +106,8 @@ class AdditiveModel(Inference, Pictures, Streaming, Saving):
     def decompose(self, frame: Any) -> Any:
         """The intercept and each term, as the caller's kind of frame, on the link scale.
 
-        The columns sum to the prediction. Each term has weighted mean zero over its group's training
-        rows; for a family other than Gaussian, with the final working weights.
+        The columns sum to the prediction. Each term has weighted mean zero over its group's
+        training rows; for a family other than Gaussian, with the final working weights.
         """
         reader = self._open(frame)
         return reader.table.frame.like(self._fitted.decompose(reader))

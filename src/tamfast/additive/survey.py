@@ -38,7 +38,7 @@ class Survey:
     sample: Sample | None
 
     def over(self, groups: list[Any], levels: dict[Any, list[Any]]) -> "Survey":
-        """With these groups and levels: others are left out, repeated ones joined, new ones empty."""
+        """With just these groups and levels: repeated ones are joined, and new ones empty."""
         at = np.array(positions(self.groups, groups), np.intp)
         ranges = np.empty((len(groups) + 1, len(self.columns), 2))
         ranges[...] = np.inf, -np.inf
@@ -146,5 +146,5 @@ def survey_of(table: Table) -> Survey:
     return found if (kept, present) == (groups, levels) else found.over(kept, present)
 
 
-def _present(labels: list[Any], has_rows: np.ndarray) -> list[Any]:
+def _present(labels: list[Any], has_rows: Any) -> list[Any]:
     return _union([label for label, has in zip(labels, has_rows.tolist(), strict=True) if has], [])

@@ -91,9 +91,9 @@ class Table:
         return np.sum([self.numbers[name] for name in self.spec.offsets], axis=0, dtype=float)
 
     def declared_orders(self) -> dict[Any, list[Any] | None]:
-        """For the ordinal factors, which alone need them."""
-        ordinal = [m.columns[0] for m in self.spec.margins if getattr(m, "topo", "") == "ordinal"]
-        return {name: declared_order(self.frame[name]) for name in ordinal}
+        """For the factors whose levels have an order."""
+        ordered = [m for m in self.spec.margins if getattr(m, "topo", "") in ("ordinal", "fourier")]
+        return {m.columns[0]: declared_order(self.frame[m.columns[0]]) for m in ordered}
 
     def coded(self, labels: Labels, levels: list[Any], name: str, noun: str) -> Labels:
         """A copy of `labels` coded by `levels`; only a row that is not counted may lack a code."""
@@ -105,6 +105,5 @@ class Table:
         for name, column in self.numbers.items():
             if found := first_nonfinite(column, self.counted):
                 hint = "; pass missing='drop' to skip such rows" if np.isnan(column[found]) else ""
-                raise ValueError(
-                    f"column {name!r} has {describe_nonfinite(column[found])} in row {found[0]}{hint}"
-                )
+                value = describe_nonfinite(column[found])
+                raise ValueError(f"column {name!r} has {value} in row {found[0]}{hint}")

@@ -89,7 +89,7 @@ class Design:
         X, y, weights = parts
         return X, y.reshape(len(y), self.rows.n_targets).astype(float), weights.astype(float)
 
-    def self.reweighted(multiples: np.ndarray) -> "Design":
+    def reweighted(self, multiples: np.ndarray) -> "Design":
         """The design with each row's weight multiplied."""
         result = copy.copy(self)
         result.weights = np.multiply(

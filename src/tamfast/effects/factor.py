@@ -105,8 +105,8 @@ class Factor(Effect):
         order = training.declared_order(self.columns[0])
         if order is None and any(isinstance(level, str) for level in seen):
             raise ValueError(
-                f"{self.name} is {self.topo}, but its text has no order; pass levels=[...]"
-                + (" or make the column an ordered categorical" if self.topo == "ordinal" else "")
+                f"{self.name} is {self.topo}, but its text has no order; pass levels=[...] "
+                "or make the column an ordered categorical"
             )
         return order or seen
 

@@ -9,8 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..data.design import Design
 from ..linear.gram import Gram
-from ..linear.lasso import open_lasso
-from ..linear.lasso import read_start, open_design
+from ..linear.lasso import open_design, open_lasso, read_start
 from ..solvers.lasso.problem import GAP, INTERCEPT, N_ITER, GramProblem, read_settings, solve_paths
 from .base import keep_parameters, target_variance
 from .incremental import IncrementalMixin

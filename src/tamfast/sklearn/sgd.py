@@ -17,7 +17,6 @@ from ..linear.predict import predict_linear
 from ..solvers.descent.options import Objective, Plan, Schedule
 from ..solvers.descent.state import State
 from ..solvers.descent.stochastic import Descent
-from ..solvers.ridge.sums import reweighted
 from .base import LinearMixin, match_features
 
 _DEFAULT_SCHEDULE = ("invscaling", 0.01, 0.25)

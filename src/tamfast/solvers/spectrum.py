@@ -84,7 +84,7 @@ def joint_spectrum(penalties: list[np.ndarray], name: str) -> Spectrum:
 
 
 def kronecker_sum(margins: list[Spectrum]) -> Spectrum:
-    """Each margin's penalties along its own axis of a tensor, with the identity along the others."""
+    """Each margin's penalties along its own axis of a tensor, the identity along the others."""
     sizes = [margin.n_coordinates for margin in margins]
     diagonals = []
     for axis, margin in enumerate(margins):

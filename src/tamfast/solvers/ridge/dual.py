@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._kernels.source import OffsetRows, Rows, SparseRows
 from ...data import passes
-from ...data.arrays import as_csr
 from ...data.design import Design
 from ...data.memory import require_memory
 from ..least_squares.factorization import noise_levels

@@ -1,9 +1,5 @@
 """Sums that keep their digits at every strength of a ridge path."""
 
-import copy
-
-import numpy as np
-
 from ...data.design import Design
 from ..least_squares.first_rung import attempt_sums
 from ..least_squares.ladder import is_sound, lasting_sums
