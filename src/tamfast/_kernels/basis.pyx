@@ -86,10 +86,10 @@ cdef class Scaled(Basis):
 
 
 cdef class Indicators(Basis):
-    """1 in the column that the first input numbers; a row of zeros for any other number."""
+    """1 in the column that the input numbers; a row of zeros for any other number."""
 
-    def __init__(self, ptrdiff_t n_levels, ptrdiff_t n_inputs=1):
-        super().__init__(n_inputs, n_levels, 1)
+    def __init__(self, ptrdiff_t n_levels):
+        super().__init__(1, n_levels, 1)
         self.form = BANDED
 
     cdef int evaluate(self, const Job* job) except -1 nogil:

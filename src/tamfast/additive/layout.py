@@ -87,7 +87,7 @@ class Layout:
         return table.coded(table.group_labels, self.survey.groups, name, "group")
 
     def open(self, table: Table) -> "Reader":
-        require_same_times(self.survey.times, table.times, self.survey.columns)
+        require_same_times(self.survey.times, table.times, self.spec.numeric_inputs)
         return Reader(self, table)
 
     def bases(self, term: int) -> list[Basis]:

@@ -41,8 +41,14 @@ class Specification:
         return [source for margin in self.margins for source in margin.inputs()]
 
     @cached_property
-    def numeric_columns(self) -> list[Any]:
+    def numeric_inputs(self) -> list[Any]:
         return list(dict.fromkeys(s.column for s in self.inputs if s.kind != "labels"))
+
+    @cached_property
+    def numeric_columns(self) -> list[Any]:
+        """All that a fit surveys."""
+        learned = [source.column for margin in self.margins for source in margin.learned_from()]
+        return list(dict.fromkeys(self.numeric_inputs + learned))
 
     @cached_property
     def label_columns(self) -> list[Any]:

@@ -141,7 +141,7 @@ def survey_of(table: Table) -> Survey:
         },
         Sample.of(table) if any(margin.needs_sample for margin in spec.margins) else None,
     )
-    # The target is always read, so a group with rows has a range in the last column.
+    # At least the target is read, and a group with rows has a range in every column.
     kept = _present(groups, np.isfinite(ranges[:, -1, 0]))
     return found if (kept, present) == (groups, levels) else found.over(kept, present)
 

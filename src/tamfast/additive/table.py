@@ -23,7 +23,8 @@ class Table:
         self.frame, self.spec = frame, spec
         self.numbers: dict[Any, np.ndarray] = {}
         self.times: set[Any] = set()
-        for name in [*spec.numeric_columns, *spec.offsets, *([spec.target] if fitting else [])]:
+        names = [*spec.numeric_columns, spec.target] if fitting else spec.numeric_inputs
+        for name in names + spec.offsets:
             if name not in self.numbers:
                 self._read_numbers(name)
         self.labels = {

@@ -149,6 +149,10 @@ class Effect:
     def inputs(self) -> list[Input]:
         return [Input(column) for column in self.columns]
 
+    def learned_from(self) -> list[Input]:
+        """Numeric columns that `learn` needs and the basis does not; only a fit reads them."""
+        return []
+
     def compiled(self) -> Basis | None:
         """The kernel that evaluates this basis without Python, if there is one."""
         return None

@@ -69,7 +69,10 @@ class Factor(Effect):
             raise ValueError(f"levels must be distinct and not missing, not {self.levels!r}")
 
     def inputs(self) -> list[Input]:
-        return [Input(self.columns[0], "labels"), *map(Input, self.coords)]
+        return [Input(self.columns[0], "labels")]
+
+    def learned_from(self) -> list[Input]:
+        return [Input(column) for column in self.coords]
 
     def learn(self, training: Training) -> None:
         weights = training.level_weights(self.columns[0])
@@ -84,7 +87,7 @@ class Factor(Effect):
         if self.topo in ("graph", "fourier"):
             require_gram_memory(len(self.levels), 2)
         if self.topo == "graph":
-            places = training.level_means(self.columns[0], self.inputs()[1:])
+            places = training.level_means(self.columns[0], self.learned_from())
             at = self.inputs_for(list(weights)).astype(int)
             self.edges = at[_nearest_pairs(places, self.k_neighbors)]
 
@@ -115,7 +118,7 @@ class Factor(Effect):
         return len(self.levels) + (self.shares is not None)
 
     def compiled(self) -> Basis:
-        return Indicators(self.n_coefs, 1 + len(self.coords))
+        return Indicators(self.n_coefs)
 
     def inputs_for(self, labels: list[Any]) -> np.ndarray:
         """The basis's input for each label, and NaN for one that is not a level."""
