@@ -32,10 +32,10 @@ class TamfastSolver:
             usable = self._mask(roots)
             self._on_loop_start({"self": self, "y": Y[usable], "mu": mu[usable]})
             working = np.where(usable, self._pseudo_data(Y, linear, mu), 0)
-            gram = tf.gram(design, working, np.where(usable, roots, 0) ** 2)
+            xtx, xty = tf.cross_products(design, working, np.where(usable, roots, 0) ** 2)
             penalty = self._P() + (self._C() if self.terms.hasconstraint else 0)
             penalty = penalty.toarray() + RIDGE * np.eye(design.shape[1])
-            coef = tf.Gram.solve_products(gram.xtx, gram.xty, penalty)
+            coef = tf.solve_products(xtx, xty, penalty)
             # On the fitted values: the coefficients of overlapping bases are not determined.
             diff = np.linalg.norm(design @ coef - linear) / np.linalg.norm(design @ coef)
             self.coef_ = coef
@@ -45,8 +45,8 @@ class TamfastSolver:
         else:
             warnings.warn("the fit did not converge", tf.ConvergenceWarning, stacklevel=3)
         # pyGAM takes the covariance as B B', and the degrees of freedom as the trace of U1 U1'.
-        root = root_of(gram.xtx)
-        B = tf.Gram.solve_products(gram.xtx, root, penalty).T
+        root = root_of(xtx)
+        B = tf.solve_products(xtx, root, penalty).T
         self._estimate_model_statistics(Y, design, B=B, weights=weights, U1=root_of(root.T @ B))
 
 

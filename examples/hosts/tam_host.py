@@ -18,12 +18,14 @@ RIDGE = 1e-6
 
 def weighted_covariances(phi, y_data, loss_L_star_L, sample_weights=None):
     """Φ'WΦ and Φ'Wy for each group. `numpy()` of a CPU tensor is a view, so Φ is not copied."""
-    batch, d, n_targets = phi.shape[:-2], phi.shape[-1], y_data.shape[-1]
-    xtx, xty = phi.new_empty(*batch, d, d), phi.new_empty(*batch, d, n_targets)
-    for group in np.ndindex(batch):
-        weights = None if sample_weights is None else sample_weights[group].numpy()[:, 0]
-        gram = tf.gram(phi[group].numpy(), y_data[group].numpy(), weights)
-        xtx[group], xty[group] = torch.from_numpy(gram.xtx), torch.from_numpy(gram.xty)
+    *batch, n_rows, d = phi.shape
+    n_targets = y_data.shape[-1]
+    products = tf.cross_products(
+        phi.numpy().reshape(-1, n_rows, d),
+        y_data.numpy().reshape(-1, n_rows, n_targets),
+        None if sample_weights is None else sample_weights.numpy().reshape(-1, n_rows),
+    )
+    xtx, xty = (torch.from_numpy(part).to(phi.dtype).reshape(*batch, d, -1) for part in products)
     # As tam-ml does, the loss matrix scales both sides only if there is one target.
     return xtx * loss_L_star_L if n_targets == 1 else xtx, xty @ loss_L_star_L
 
@@ -31,7 +33,7 @@ def weighted_covariances(phi, y_data, loss_L_star_L, sample_weights=None):
 def solve_linear_system(cov_X, cov_XY, penalty_M_star_M, n_samples):
     """All groups in one call."""
     penalty = penalty_M_star_M.to_dense().numpy() + RIDGE * np.eye(cov_X.shape[-1])
-    coef = tf.Gram.solve_products(cov_X.numpy(), cov_XY.numpy(), penalty, total_weight=n_samples)
+    coef = tf.solve_products(cov_X.numpy(), cov_XY.numpy(), penalty, total_weight=n_samples)
     return torch.from_numpy(coef).mT.to(cov_X.dtype)
 
 

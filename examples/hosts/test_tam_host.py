@@ -17,7 +17,7 @@ class TamHost(unittest.TestCase):
         with (
             tam_host.tamfast_backend(),
             mock.patch.object(tf, "gram", wraps=tf.gram) as gram,
-            mock.patch.object(tf.Gram, "solve_products", wraps=tf.Gram.solve_products) as solve,
+            mock.patch.object(tf.Gram, "solve_products", wraps=tf.solve_products) as solve,
         ):
             model = tam_host.fit(frame)
         assert gram.called and solve.called

@@ -16,6 +16,7 @@ from .linear.gradient_descent import GradientDescentFit, gradient_descent
 from .linear.gram import Gram, gram
 from .linear.lasso import LassoFit, LassoPath, lasso, lasso_path
 from .linear.lasso_cv import LassoCVFit, lasso_cv
+from .linear.products import cross_products, solve_products
 from .linear.ridge import RidgePath, ridge_path
 from .linear.rolling import RollingSolution, rolling
 from .linear.sgd import Schedule, SGDFit, sgd
@@ -43,6 +44,7 @@ __all__ = [
     "Solution",
     "backtest",
     "bias_variance",
+    "cross_products",
     "effects",
     "families",
     "get_num_threads",
@@ -63,6 +65,7 @@ __all__ = [
     "simd_levels",
     "single_threaded_blas",
     "solve",
+    "solve_products",
 ]
 
 

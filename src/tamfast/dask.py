@@ -120,7 +120,7 @@ def gram(X: Any, y: Any, sample_weight: Any = None) -> Gram:
 
 def _used_columns(frame: Any, example: Frame, spec: Specification, *more: Any) -> Any:
     """Only these are read from storage. Asking `example` for a missing one suggests a name."""
-    used = [*spec.numeric_columns, *spec.label_columns, *spec.offsets, *spec.group_columns, *more]
+    used = [*spec.numeric_inputs, *spec.label_columns, *spec.offsets, *spec.group_columns, *more]
     return frame[[example[name].name for name in dict.fromkeys(used)]]
 
 
@@ -176,7 +176,9 @@ def fit(model: AdditiveModel, frame: Any, sample_weight: str | None = None) -> A
     require_weight_column(sample_weight)
     example = _example_of(frame)
     spec = model._spec.for_frame(example)
-    frame = _used_columns(frame, example, spec, spec.target, *filter(None, [sample_weight]))
+    frame = _used_columns(
+        frame, example, spec, *spec.numeric_columns, spec.target, *filter(None, [sample_weight])
+    )
     layout = Layout.learn(spec, _reduce_frame(_survey, Survey.merged, spec, sample_weight, frame))
     sums = _reduce_frame(_sums, merge_groups, layout, sample_weight, frame)
     model._state = solve_sums(layout, sums)

@@ -80,7 +80,9 @@ def test_ready_products(rng, penalty):
     expected = [
         least_squares(*one, penalty, fit_intercept=False)[0] for one in zip(X, y, strict=True)
     ]
-    solve = tf.Gram.solve_products
+    for found, product in zip(tf.cross_products(X, y), (xtx, xty), strict=True):
+        assert_allclose(found, product, atol=1e-12)
+    solve = tf.solve_products
     assert_allclose(solve(xtx, xty, penalty, total_weight=50), expected, atol=1e-12)
     assert_allclose(solve(xtx[0], xty[0, :, 0], 50 * penalty), expected[0][0])
 
@@ -96,4 +98,4 @@ def test_ready_products(rng, penalty):
 )
 def test_refuses_what_are_not_products(xtx, message):
     with pytest.raises(ValueError, match=message):
-        tf.Gram.solve_products(xtx, [1, 1])
+        tf.solve_products(xtx, [1, 1])

@@ -8,7 +8,7 @@ from typing import Any
 from ..effects import Effect, Offset, Tensor
 from ..effects.arguments import Period
 from ..effects.base import Rules
-from .formula import _argument_names
+from .formula import argument_names
 
 
 class UnknownEffectError(ValueError):
@@ -51,7 +51,7 @@ def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     # Effect comes first, and any built-in subclass calls its constructor as it sees fit.
     for base in bases[1:] or bases:
-        options = {name: given[name] for name in _argument_names(base) if name in given}
+        options = {name: given[name] for name in argument_names(base) if name in given}
         defaults |= vars(base(*parts, **options))
     return defaults
 

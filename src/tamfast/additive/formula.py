@@ -21,11 +21,11 @@ def parse_formula(formula: str) -> tuple[str, list[Effect | Offset]]:
 
 
 @functools.cache
-def _argument_names(build: Callable[..., Any]) -> list[str]:
+def argument_names(build: Callable[..., Any]) -> list[str]:
     parameters = inspect.signature(build).parameters.values()
     names = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     if any(p.name == "common" for p in parameters):
-        names += _argument_names(Effect)[1:]
+        names += argument_names(Effect)[1:]
     return names
 
 
@@ -89,7 +89,7 @@ class _Parser:
         if symbol not in TERMS:
             self.fail_at(node, f"unknown term {symbol}(); {suggest(symbol, TERMS)}")
         build, options = TERMS[symbol], {}
-        known = _argument_names(build)
+        known = argument_names(build)
         for keyword in node.keywords:
             takes_any = keyword.arg and getattr(build, "takes_any_argument", False)
             if keyword.arg not in known and not takes_any:

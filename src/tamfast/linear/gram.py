@@ -14,7 +14,6 @@ from ..solvers.least_squares.fits import fit_sums
 from ..solvers.least_squares.ladder import lasting_sums, merge_lasting
 from ..solvers.rolling.running import RunningSums, sum_rows
 from ..solvers.sums import Sums
-from .products import solve_products
 from .solution import Solution
 from .solve import open_problem
 
@@ -72,8 +71,6 @@ class Gram:
         if running is None or running.total().count == 0:
             raise ValueError("the chunks hold no rows with weight")
         return cls(running.total(), single_target, names)
-
-    solve_products = staticmethod(solve_products)
 
     @property
     def n_columns(self) -> int:

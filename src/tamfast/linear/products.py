@@ -1,12 +1,37 @@
-"""Penalized least squares from a ready X'X and X'y."""
+"""The two halves of a solve, for a program that keeps its own normal equations."""
 
 from typing import Any
 
 import numpy as np
 
+from ..data import passes
 from ..data.arrays import as_numbers
 from ..solvers.least_squares.products import ROUNDING, solve_normal_equations
 from ..solvers.penalty import pack_penalty
+from .solve import open_problem
+
+
+def cross_products(X: Any, y: Any, sample_weight: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """X'WX and X'Wy, not centred, in one threaded pass with no copy of X.
+
+    The arguments are as in `tf.solve`, and a three-dimensional X gives a stack of each. Unlike
+    `tf.gram`, this never reads the rows again to keep the digits of an ill-conditioned design.
+
+    Examples
+    --------
+    >>> import tamfast as tf
+    >>> tf.cross_products([[1], [2]], [3, 4])
+    (array([[5.]]), array([11.]))
+    """
+    design = open_problem(X, y, sample_weight)
+    rows, d = design.rows, design.rows.n_columns
+    crosses, counts = passes.cross_products(rows, np.zeros((rows.n_problems, rows.width)))
+    if not (np.isfinite(crosses.diagonal(axis1=1, axis2=2)).all() and counts.any()):
+        design.check_values()
+        raise ValueError("the data are too large to sum in float64; rescale X, y or the weights")
+    crosses = crosses if design.n_stacked else crosses[0]
+    xty = crosses[..., :d, d] if design.single_target else crosses[..., :d, d:-1]
+    return crosses[..., :d, :d].copy(), xty.copy()
 
 
 def solve_products(
@@ -35,7 +60,7 @@ def solve_products(
     Examples
     --------
     >>> import tamfast as tf
-    >>> tf.Gram.solve_products([[2, 0], [0, 4]], [6, 10], penalty=1.0).round(6)
+    >>> tf.solve_products([[2, 0], [0, 4]], [6, 10], penalty=1.0).round(6)
     array([2., 2.])
     """
     xtx, xty = as_numbers(xtx, "xtx"), as_numbers(xty, "xty")
