@@ -8,9 +8,10 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from ._kernels cimport cholesky, coordinate, passes, sgd
-from ._kernels.source cimport (FLOAT64, Column, Cursor, Source, advance, allocate, close_cursor,
-                               fill_dense, open_cursor, seek)
+from ._kernels cimport blocks, cholesky, coordinate, sgd
+from ._kernels.columns cimport FLOAT64, Column, allocate
+from ._kernels.cursor cimport Cursor, Source, advance, close_cursor, open_cursor, seek
+from ._kernels.source cimport fill_dense
 
 
 cdef struct Table:
@@ -75,8 +76,8 @@ cdef int choose_shift(const double* X, Py_ssize_t n_rows, Py_ssize_t n_columns,
         return BAD_ARGUMENT
     try:
         open_table(&table, X, n_rows, n_columns, row_stride, column_stride, y, weights)
-        open_cursor(&table.cursor, &table.source, passes.gram_block_rows(&table.source))
-        passes.estimate_shift(&table.cursor, 0, shift)
+        open_cursor(&table.cursor, &table.source, blocks.gram_block_rows(&table.source))
+        blocks.estimate_shift(&table.cursor, 0, shift)
         status = OK
     finally:
         close_table(&table)
@@ -93,11 +94,11 @@ cdef int add_gram(const double* X, Py_ssize_t n_rows, Py_ssize_t n_columns,
         return BAD_ARGUMENT
     try:
         open_table(&table, X, n_rows, n_columns, row_stride, column_stride, y, weights)
-        open_cursor(&table.cursor, &table.source, passes.gram_block_rows(&table.source))
+        open_cursor(&table.cursor, &table.source, blocks.gram_block_rows(&table.source))
         seek(&table.cursor, 0, n_rows)
         while advance(&table.cursor):
-            passes.add_block(&table.cursor, shift, cross)
-        passes.mirror(cross, width)
+            blocks.add_block(&table.cursor, shift, cross)
+        blocks.mirror(cross, width)
         status = OK if are_sizes(cross, width, width + 1) else NOT_FINITE
     finally:
         close_table(&table)

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import ElasticNet, SGDRegressor
 
 import tamfast as tf
-from tamfast._kernels.sgd import shuffle
+from tamfast._kernels.visits import shuffle
 from tamfast.linear.sgd import Schedule
 
 LOSSES = {

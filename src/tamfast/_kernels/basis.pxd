@@ -48,6 +48,11 @@ cdef struct Job:
 cdef class Basis:
     cdef readonly ptrdiff_t n_inputs, n_columns, width
     cdef Form form
+    cdef double cost  # Of a row, in the units of `data.threads.Split`.
     cdef int extrapolation
     cdef int evaluate(self, const Job* job) except -1 nogil
     cdef int extrapolate(self, const Job* job, double* scratch) except -1 nogil
+
+
+cdef class Callback(Basis):
+    cdef object function

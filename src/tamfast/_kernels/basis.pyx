@@ -20,6 +20,7 @@ cdef class Basis:
     def __init__(self, ptrdiff_t n_inputs, ptrdiff_t n_columns, width=None):
         self.n_inputs, self.n_columns = n_inputs, n_columns
         self.width = n_columns if width is None else width
+        self.cost = 0.5 * self.width * n_inputs
         if not (0 < n_inputs and 0 < self.width <= n_columns < 2**31):
             raise ValueError(f"a basis cannot have {n_columns} columns of {n_inputs} inputs")
 
@@ -158,11 +159,10 @@ cdef class Chebyshev(Basis):
 
 cdef class Callback(Basis):
     """A Python `function` from inputs (rows, n_inputs) to a checked array (rows, n_columns)."""
-    cdef object function
 
     def __init__(self, function, ptrdiff_t n_inputs, ptrdiff_t n_columns):
         super().__init__(n_inputs, n_columns)
-        self.function = function
+        self.function, self.cost = function, 10 * self.cost
 
     cdef int evaluate(self, const Job* job) except -1 nogil:
         with gil:

@@ -8,10 +8,12 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from . cimport _blas
-from .passes cimport (add_block, add_exact_product, estimate_shift, gram_block_rows, mirror,
+from .blocks cimport (add_block, add_exact_product, estimate_shift, gram_block_rows, mirror,
                       round_exact_product)
-from .source cimport (Cursor, Rows, Source, address, advance, allocate, close_cursor, open_cursor,
-                      problem_at, problem_start, seek)
+from .columns cimport address, allocate
+from .cursor cimport (Cursor, Source, advance, close_cursor, open_cursor, problem_at, problem_start,
+                      seek)
+from .source cimport Rows
 
 # Condition numbers up to which Cholesky keeps 12 digits, and up to which refinement converges.
 cdef double PLAIN_LIMIT = 1e4, REFINABLE_LIMIT = 1e11

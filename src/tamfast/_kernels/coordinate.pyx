@@ -7,8 +7,8 @@ from libc.math cimport INFINITY, copysign, fabs, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove, memset
 
+from .columns cimport allocate
 from .simd cimport kernels
-from .source cimport allocate
 
 # The rounding error of a correlation, relative to the terms that it sums.
 cdef double ROUNDING = 1e-14

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, exp, log
 from libc.string cimport memcpy
 
 from . cimport _blas
-from .passes cimport mirror
+from .blocks cimport mirror
 
 # The rounding of the scaled products. No penalty and no deviance is taken to be smaller.
 cdef double FLOOR = 1e-13

@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from . cimport _blas
 from .basis cimport BANDED, DENSE, SCATTERED, Basis, Cuts, Job, Profile
-from .source cimport allocate
+from .columns cimport allocate
 
 import numpy as np
 
@@ -106,6 +106,7 @@ cdef class Layer(Basis):
             raise ValueError(f"a layer of {height} inputs cannot follow {inner.width} columns")
         super().__init__(height if inner is None else inner.n_inputs, width)
         self.biases = copied(np.broadcast_to(biases, width), 1)
+        self.cost = width * (0.5 + 0.03 * height) + (0 if inner is None else inner.cost)
         self.activation = -1 if activation is None else ACTIVATIONS.index(activation)
 
     cdef int evaluate(self, const Job* job) except -1 nogil:

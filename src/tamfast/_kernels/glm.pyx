@@ -3,10 +3,11 @@ import numpy as np
 
 from libc.string cimport memcpy, memset
 
-from .passes cimport gram_block_rows
+from .blocks cimport gram_block_rows
+from .columns cimport FLOAT64, Column, address, read_column, single_column
+from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
 from .simd cimport PAD, Block
-from .source cimport (FLOAT64, Column, Cursor, Rows, address, advance, close_cursor, open_cursor,
-                      read_block, read_column, seek, single_column)
+from .source cimport Rows
 
 
 cdef extern from "glm.h" nogil:

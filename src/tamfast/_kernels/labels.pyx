@@ -4,7 +4,7 @@ from libc.string cimport memcmp, memcpy
 
 import numpy as np
 
-from .source cimport address
+from .columns cimport address
 
 
 cdef struct Slot:

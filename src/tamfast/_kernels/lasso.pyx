@@ -6,11 +6,13 @@ from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuff
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy
 
+from .blocks cimport add_block, estimate_shift, gram_block_rows, mirror
+from .columns cimport address
 from .coordinate cimport (BATCH, Descent, Loops, Net, best_coordinate, close_descent, iterate,
                           open_descent, relative_gap, tf_lasso_at)
-from .passes cimport add_block, estimate_shift, gram_block_rows, mirror
+from .cursor cimport Cursor, advance, close_cursor, open_cursor, problem_start, seek
 from .simd cimport kernels
-from .source cimport Cursor, Rows, address, advance, close_cursor, open_cursor, problem_start, seek
+from .source cimport Rows
 
 BATCH_SIZE = BATCH
 # Multiplications in one call, between checks for Ctrl-C.

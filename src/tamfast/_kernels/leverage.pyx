@@ -3,9 +3,11 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from . cimport _blas
+from .columns cimport address, allocate
+from .cursor cimport (Cursor, Source, advance, close_cursor, open_cursor, problem_start, read_block,
+                      seek)
 from .simd cimport RUN, Block
-from .source cimport (Cursor, Rows, Source, address, advance, allocate, close_cursor, open_cursor,
-                      problem_start, read_block, seek)
+from .source cimport Rows
 
 cdef enum:
     BLOCK_ROWS = 256
@@ -107,10 +109,12 @@ def quadratic_forms(Rows rows, ptrdiff_t start, ptrdiff_t stop, shifts, roots, s
     cdef ptrdiff_t panel = max(SMALLEST_PANEL, width // 64 * 8)
     cdef ptrdiff_t most_values = width + RUN * source.n_runs
     cdef Cursor cursor
-    cdef double* work = <double*>allocate(sizeof(double) * max(panel * BLOCK_ROWS, 2 * most_values))
+    cdef double* work = NULL
     with nogil:
         try:
             open_cursor(&cursor, source, BLOCK_ROWS)
+            work = <double*>allocate(
+                sizeof(double) * max(panel * cursor.block_rows, 2 * most_values))
             seek(&cursor, start, stop)
             while advance(&cursor):
                 p, first = cursor.span.problem, cursor.position - cursor.span.count

@@ -17,11 +17,7 @@ endif
 
 # Double-double sums need every rounding where it is written.
 float_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno')
-fs = import('fs')
-topics = []
-foreach topic : ['kernels', 'basis', 'lasso', 'sgd', 'glm', 'single', 'sparse']
-  topics += fs.exists('simd' / topic + '.c') ? ['simd' / topic + '.c'] : []
-endforeach
+topics = files('simd/kernels.c', 'simd/basis.c', 'simd/glm.c', 'simd/lasso.c', 'simd/sgd.c')
 simd_libraries = []
 foreach level, flags : levels
   simd_libraries += static_library(
@@ -41,14 +37,11 @@ directives = [
 ]
 
 modules = [
-  'simd', 'source', 'passes', 'cholesky', 'labels', 'basis', 'features', 'terms', 'ranges',
-  'reduction', 'criteria', 'smoothing', 'coordinate',
-  'lasso', 'sgd', 'glm', 'rolling', 'leverage', 'sparse', 'single',
+  'simd', 'columns', 'cursor', 'source', 'blocks', 'passes', 'labels', 'sparse', 'single',
+  'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd', 'visits', 'glm',
+  'basis', 'features', 'terms', 'ranges', 'reduction', 'criteria', 'smoothing',
 ]
 foreach name : modules
-  if not fs.exists(name + '.pyx')
-    continue
-  endif
   py.extension_module(
     name,
     [name + '.pyx'] + (name == 'simd' ? ['simd/dispatch.c'] : []),

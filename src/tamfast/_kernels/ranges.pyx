@@ -3,7 +3,9 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t
 
 from .basis cimport Loops, loops_at
-from .source cimport Cursor, Rows, address, advance, close_cursor, open_cursor, read_block, seek
+from .columns cimport address
+from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
+from .source cimport Rows
 
 
 def widen_ranges(Rows rows, ptrdiff_t start, ptrdiff_t stop, group_codes, ranges):

@@ -13,8 +13,9 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from .cholesky cimport UNTRUSTED, System, close_system, open_system, solve_system
-from .source cimport (Cursor, Rows, address, advance, allocate, close_cursor, open_cursor,
-                      read_block, seek)
+from .columns cimport address, allocate
+from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
+from .source cimport Rows
 
 cdef enum:
     BLOCK_ROWS = 256

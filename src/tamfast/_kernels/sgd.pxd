@@ -1,4 +1,5 @@
-from .source cimport Source
+from .cursor cimport Source
+from .simd cimport Block
 
 
 cdef extern from "sgd.h" nogil:
@@ -58,3 +59,18 @@ cdef int open_descent(Descent* descent, ptrdiff_t n_dense, ptrdiff_t n_slots) ex
 cdef void close_descent(Descent* descent) noexcept nogil
 cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
                  ptrdiff_t count) except -1 nogil
+
+
+cdef extern from "sgd.h" nogil:
+    ctypedef struct Measures "tf_measures":
+        double product, squared_norm
+
+    ctypedef struct Loops "tf_sgd":
+        Measures (*measure)(const Iterate*, const double*, const char*, int, const double*,
+                            const char*) noexcept nogil
+        void (*add)(const Iterate*, double, double*) noexcept nogil
+        void (*update)(const Iterate*, double, const double*, double, double,
+                       double) noexcept nogil
+        void (*add_powers)(const Block*, double*, double*) noexcept nogil
+
+    const Loops* tf_sgd_at(int level)

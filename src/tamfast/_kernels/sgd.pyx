@@ -3,28 +3,13 @@
 L1 is the cumulative penalty of Tsuruoka, Tsujii and Ananiadou (2009), which reaches exact zeros.
 """
 from libc.math cimport copysign, fabs, pow, sqrt
-from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from .simd cimport PAD, Block, kernels
-from .source cimport (FLOAT32, FLOAT64, Column, Cursor, Rows, Span, address, advance, allocate,
-                      close_cursor, open_cursor, read_block, read_column, seek)
-
-
-cdef extern from "sgd.h" nogil:
-    ctypedef struct Measures "tf_measures":
-        double product, squared_norm
-
-    ctypedef struct Loops "tf_sgd":
-        Measures (*measure)(const Iterate*, const double*, const char*, int, const double*,
-                            const char*) noexcept nogil
-        void (*add)(const Iterate*, double, double*) noexcept nogil
-        void (*update)(const Iterate*, double, const double*, double, double,
-                       double) noexcept nogil
-        void (*add_powers)(const Block*, double*, double*) noexcept nogil
-
-    const Loops* tf_sgd_at(int level)
+from .columns cimport FLOAT32, FLOAT64, Column, Span, address, allocate, read_column
+from .cursor cimport Cursor, close_cursor, open_cursor, read_block
+from .simd cimport PAD, Block, padded
+from .source cimport Rows
 
 
 cdef enum:
@@ -33,11 +18,6 @@ cdef enum:
     # How far ahead rows are fetched (benchmark topic `sgd`).
     BYTES_AHEAD = 6000
     MOST_AHEAD = 24
-    # Many rows are shuffled in runs that fill a cache line of a column, and WINDOW runs are
-    # dealt out together so that neighbours are met far apart.
-    RUN_ROWS = 8
-    WINDOW = 32
-    MANY_ROWS = 16384
 
 
 cdef struct Reader:
@@ -56,12 +36,8 @@ cdef struct Slope:
     double curvature  # Of the parabola with that slope whose lowest point is the loss's own.
 
 
-cdef inline ptrdiff_t padded(ptrdiff_t n) noexcept nogil:
-    return (n + PAD - 1) // PAD * PAD
-
-
 cdef inline ptrdiff_t block_rows(const Source* source) noexcept nogil:
-    return max(PAD, min(RUN_ROWS * WINDOW, 65536 // (source.width - source.n_sparse)))
+    return max(PAD, min(256, 65536 // (source.width - source.n_sparse)))
 
 
 cdef int open_descent(Descent* descent, ptrdiff_t n_dense, ptrdiff_t n_slots) except -1 nogil:
@@ -161,8 +137,8 @@ cdef inline void settle(Descent* descent, ptrdiff_t j) noexcept nogil:
     iterate.coef[j] = coef
 
 
-cdef inline Measures measure(Descent* descent, Reader* reader, ptrdiff_t i,
-                             const double* v) noexcept nogil:
+cdef inline Measures measure_row(Descent* descent, Reader* reader, ptrdiff_t i,
+                                 const double* v) noexcept nogil:
     """As `Loops.measure`, for the whole of the block's row i."""
     cdef Iterate* iterate = &descent.iterate
     cdef const Block* block = &reader.cursor.block
@@ -249,7 +225,7 @@ cdef inline Slope meet_row(Descent* descent, Reader* reader, ptrdiff_t i,
                            double* squared_norm) noexcept nogil:
     """The slope of row i's loss, tallied. Leaves the row's direction in the iterate."""
     cdef Tally* tally = &descent.tally
-    cdef Measures row = measure(descent, reader, i, descent.iterate.coef)
+    cdef Measures row = measure_row(descent, reader, i, descent.iterate.coef)
     cdef double error = row.product + (tally.intercept - reader.targets[i])
     squared_norm[0] = row.squared_norm + descent.rule.intercept_gain
     if descent.rule.follows_residuals and error != 0:
@@ -312,7 +288,7 @@ cdef int step_on_batch(Descent* descent, Reader* reader, ptrdiff_t first, ptrdif
         reader.loops.add(&descent.iterate, slopes[k].value, along)
         add_entries(descent, block, i, slopes[k].value, along)
     for k in range(stop - first):
-        change = measure(descent, reader, reach(reader, first + k), along).product
+        change = measure_row(descent, reader, reach(reader, first + k), along).product
         change += descent.rule.intercept_gain * total
         descent_rate += slopes[k].value * change
         curvature += slopes[k].curvature * change * change
@@ -413,80 +389,7 @@ cdef class Walker:
             try:
                 open_reader(&reader, &rows.source, index, count)
                 for k in range(count):
-                    norms[k] = measure(descent, &reader, reach(&reader, k),
+                    norms[k] = measure_row(descent, &reader, reach(&reader, k),
                                        descent.batch_direction).squared_norm
             finally:
                 close_reader(&reader)
-
-
-cdef inline uint64_t draw(uint64_t* state) noexcept nogil:
-    """SplitMix64 (Steele, Lea and Flood, 2014)."""
-    state[0] += 0x9E3779B97F4A7C15ULL
-    cdef uint64_t z = (state[0] ^ (state[0] >> 30)) * 0xBF58476D1CE4E5B9ULL
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
-    return z ^ (z >> 31)
-
-
-def shuffle(order, uint64_t seed, uint64_t n_rows_seen):
-    """Fills `order` with a permutation that depends only on its length and the two numbers."""
-    cdef ptrdiff_t* out = <ptrdiff_t*>address(order)
-    cdef ptrdiff_t i, j, k, row, window, n = len(order)
-    cdef ptrdiff_t run = RUN_ROWS if n >= MANY_ROWS else 1, n_runs = (n + run - 1) // run
-    cdef ptrdiff_t* starts = <ptrdiff_t*>allocate(n_runs * sizeof(ptrdiff_t))
-    cdef uint64_t state = draw(&seed) ^ draw(&n_rows_seen) >> 1
-    with nogil:
-        for i in range(n_runs):
-            j = draw(&state) % <uint64_t>(i + 1)
-            starts[i] = starts[j] if j < i else 0
-            starts[j] = i * run
-        for window in range((n_runs + WINDOW - 1) // WINDOW):
-            for k in range(run):
-                for i in range(window * WINDOW, min((window + 1) * WINDOW, n_runs)):
-                    row = starts[i] + ((i + k) & (run - 1))
-                    if row < n:
-                        out[0] = row
-                        out += 1
-    free(starts)
-
-
-def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
-    """Adds each column's sums of w z, w z^2 and (w z^2)^2 to the rows of `out`, (5, width).
-
-    For a sparse column those cover the stored entries, whose weight and count go to the last two.
-    """
-    cdef Cursor cursor
-    cdef Block* block = &cursor.block
-    cdef Block dense
-    cdef const double* offset = <double*>address(shift)
-    cdef double* sums = <double*>address(out)
-    cdef const Loops* loops = tf_sgd_at(kernels().level)
-    cdef ptrdiff_t i, j, e, width = rows.source.width
-    cdef double z, weight
-    with nogil:
-        try:
-            open_cursor(&cursor, &rows.source, block_rows(&rows.source) // 2)
-            seek(&cursor, start, stop)
-            while advance(&cursor):
-                read_block(&cursor, offset)
-                for i in range(block.n_rows if block.entry_bounds != NULL else 0):
-                    weight = cursor.weights[i] if cursor.weights != NULL else 1
-                    if weight == 0:
-                        continue
-                    for e in range(block.entry_bounds[i], block.entry_bounds[i + 1]):
-                        j = block.entry_column[e]
-                        z = block.entry_value[e] - offset[j]
-                        sums[j] += weight * z
-                        sums[width + j] += weight * z * z
-                        sums[2 * width + j] += (weight * z * z) * (weight * z * z)
-                        sums[3 * width + j] += weight
-                        sums[4 * width + j] += 1
-                dense = block[0]
-                dense.entry_bounds, dense.n_sparse = NULL, 0
-                if cursor.weights != NULL:
-                    cursor.simd.weigh(&dense, cursor.weights, cursor.work)
-                cursor.simd.correlate(&dense, dense.dense + (dense.n_dense - 1) * dense.ld,
-                                      sums + block.n_sparse)
-                loops.add_powers(&dense, sums + width + block.n_sparse,
-                                 sums + 2 * width + block.n_sparse)
-        finally:
-            close_cursor(&cursor)

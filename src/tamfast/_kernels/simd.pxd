@@ -38,3 +38,7 @@ cdef extern from "simd.h" nogil:
 
 
 cdef const Kernels* kernels() noexcept nogil
+
+
+cdef inline ptrdiff_t padded(ptrdiff_t n) noexcept nogil:
+    return (n + PAD - 1) // PAD * PAD

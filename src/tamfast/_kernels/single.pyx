@@ -2,9 +2,11 @@
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from .passes cimport read_weighted
+from .blocks cimport read_weighted
+from .columns cimport address, allocate
+from .cursor cimport Cursor, advance, close_cursor, open_cursor, seek
 from .simd cimport PAD, Block, kernels
-from .source cimport Cursor, Rows, address, advance, allocate, close_cursor, open_cursor, seek
+from .source cimport Rows
 
 # Rows are rounded a few at a time, while in cache, and multiplied many at a time.
 cdef enum:

@@ -5,10 +5,10 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from . cimport _blas
+from .columns cimport address, allocate
 from .criteria cimport (Criterion, Group, add_derivatives, criterion_size, fit_group, invert,
                         is_informative, place_criterion, score)
 from .reduction cimport Plan, expand, reduce_gram, reduced_size, work_size
-from .source cimport address, allocate
 
 # The criteria are on the scale of twice a log-likelihood, whatever the units and the rows.
 cdef double TOLERANCE = 1e-4, LONGEST_STEP = 4

@@ -6,9 +6,11 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free
 
-from .basis cimport BANDED, DENSE, SCATTERED, Basis, Job, loops_at
+from .basis cimport BANDED, DENSE, SCATTERED, Basis, Callback, Job, loops_at
+from .columns cimport Matrix, address, allocate, read_column
+from .cursor cimport Cursor, reserve_entries
 from .simd cimport RUN, Block
-from .source cimport Cursor, Matrix, Rows, address, allocate, read_column, reserve_entries
+from .source cimport Rows
 
 # Where a term goes in a block, in the order of the block's columns.
 cdef enum Place:
@@ -64,7 +66,7 @@ cdef class TermRows(Rows):
                  targets=None, weights=None, groups=None):
         cdef Program* program = &self.program
         cdef ptrdiff_t i, n_inputs = 0
-        self.describe(&program.inputs, inputs, False)
+        self.hold(&program.inputs, inputs, False)
         self.owners += [terms, lookups, centres, scales]
         program.terms = <Term*>allocate(len(terms) * sizeof(Term))
         program.lookups = <Lookup*>allocate(len(inputs) * sizeof(Lookup))
@@ -102,6 +104,8 @@ cdef class TermRows(Rows):
             width, n_columns = width * basis.width, n_columns * basis.n_columns
             first_input += basis.n_inputs
             program.most_inputs = max(program.most_inputs, basis.n_inputs)
+            self.source.fill_cost += basis.cost
+            self.source.calls_python |= isinstance(basis, Callback)
             scratch += 4 * basis.width
         term.width, term.offset = width, self.source.n_columns
         if term.place == AS_ENTRIES:

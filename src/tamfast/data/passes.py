@@ -18,7 +18,7 @@ _GRAIN = 256
 
 def read_cost(rows: Rows) -> float:
     """Of reading one row, in the units of `Split`."""
-    return 0.4 * rows.n_dense + 1.5 * (rows.n_nonzero - rows.n_dense)
+    return rows.fill_cost + 0.4 * rows.n_dense + 1.5 * (rows.n_nonzero - rows.n_dense)
 
 
 def gram_cost(rows: Rows) -> float:

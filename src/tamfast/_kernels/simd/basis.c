@@ -3,21 +3,6 @@
 #include "basis.h"
 #include "elementary.h"
 
-#if HAS_VECTORS
-INLINE vec larger(vec a, vec b)
-{
-    mask first = (mask)(a > b);
-    return (vec)(((mask)a & first) | ((mask)b & ~first));
-}
-#else
-INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
-#endif
-
-INLINE vec smaller(vec a, vec b) { return -larger(-a, -b); }
-
-/* To the nearest integer, for magnitudes below 2^51. */
-INLINE vec nearest(vec x) { return (x + 6755399441055744.0) - 6755399441055744.0; }
-
 INLINE void repeat_last(double *x, ptrdiff_t n)
 {
     for (ptrdiff_t i = n; i % LANES; i++)

@@ -13,16 +13,6 @@ INLINE double total(vec v)
     return sum;
 }
 
-INLINE vec larger(vec a, vec b)
-{
-#if HAS_VECTORS
-    mask first = (mask)(a > b);
-    return (vec)(((mask)a & first) | ((mask)b & ~first));
-#else
-    return a > b ? a : b;
-#endif
-}
-
 INLINE tf_measures measure_as(const tf_iterate *iterate, const double *centre, const char *row,
                               int is_float32, const double *v, const char *ahead)
 {

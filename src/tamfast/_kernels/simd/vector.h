@@ -120,6 +120,29 @@ INLINE vec root(vec a)
 }
 #endif
 
+/* Both give b if either is NaN. */
+#if LANES == 8
+#define larger _mm512_max_pd
+#define smaller _mm512_min_pd
+#elif LANES == 4
+#define larger _mm256_max_pd
+#define smaller _mm256_min_pd
+#else
+#if HAS_VECTORS
+INLINE vec larger(vec a, vec b)
+{
+    mask first = (mask)(a > b);
+    return (vec)(((mask)a & first) | ((mask)b & ~first));
+}
+#else
+INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
+#endif
+INLINE vec smaller(vec a, vec b) { return -larger(-a, -b); }
+#endif
+
+/* To the nearest integer, for magnitudes below 2^51. */
+INLINE vec nearest(vec x) { return (x + 6755399441055744.0) - 6755399441055744.0; }
+
 /* A `vec` may also carry twice as many floats. Only x86 has the loops that use them. */
 #if LANES >= 4
 #define HAS_SINGLE 1

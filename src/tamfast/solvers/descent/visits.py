@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..._kernels.sgd import Walker, shuffle
+from ..._kernels.sgd import Walker
+from ..._kernels.visits import shuffle
 from ...data import passes
 from ...data.design import Design
 from ...data.threads import Split

@@ -1,4 +1,4 @@
-from .source cimport Cursor, Source
+from .cursor cimport Cursor, Source
 
 
 cdef ptrdiff_t gram_block_rows(const Source* source) noexcept nogil
