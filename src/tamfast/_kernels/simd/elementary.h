@@ -49,9 +49,11 @@ INLINE vec exponential(vec x)
 /* x = 2^k m with m within a factor sqrt 2 of 1, and log m = 2 atanh((m - 1) / (m + 1)). */
 INLINE vec logarithm(vec x)
 {
-    const long long one = 0x3ff0000000000000, root_half = 0x3fe6a09e667f3bcd;
-    const mask bits = (mask)at_most(absolute(x), splat(0x1p1023)) + (one - root_half);
-    const vec k = (vec)((bits >> 52 & 0x7ff) | (mask)splat(0x1p52)) - (0x1p52 + 1023);
+    /* Unsigned, since the sum overflows a signed integer when x is a NaN. */
+    typedef unsigned long long words __attribute__((vector_size(sizeof(vec))));
+    const unsigned long long one = 0x3ff0000000000000, root_half = 0x3fe6a09e667f3bcd;
+    const words bits = (words)at_most(absolute(x), splat(0x1p1023)) + (one - root_half);
+    const vec k = (vec)((bits >> 52 & 0x7ff) | (words)splat(0x1p52)) - (0x1p52 + 1023);
     const vec m = (vec)((bits & 0xfffffffffffff) + root_half);
     const vec s = (m - 1) / (m + 1), square = s * s;
     vec sum = splat(2.0 / 21);
