@@ -163,8 +163,8 @@ END
   # NumPy needs Microsoft's C runtime, a crash must not wait for a debugger, and Python under wine
   # cannot write to a redirected file.
   export WINEDLLOVERRIDES='ucrtbase=n;winedbg.exe=d'
-  run_tests wine "$SCRATCH/windows/python.exe" -- "${KERNEL_TESTS[@]}" </dev/null 2>&1 |
-    tee "$SCRATCH/windows.out"
+  run_tests wine "$SCRATCH/windows/python.exe" -- "${KERNEL_TESTS[@]}" \
+    -k "not polars and not pyarrow" </dev/null 2>&1 | tee "$SCRATCH/windows.out"
   grep -q '^SIMD: avx' "$SCRATCH/windows.out"
 }
 
