@@ -7,6 +7,9 @@ project(
 
 py = import('python').find_installation(pure: false)
 
+# One wheel for every Python from this version on. -Dpython.allow_limited_api=false turns it off.
+limited_api = '3.11'
+
 install_subdir(
   'src/tamfast',
   install_dir: py.get_install_dir(),
@@ -21,6 +24,7 @@ py.extension_module(
   cython_args: ['-X', ','.join(directives), '-I', meson.project_source_root() / 'src'],
   include_directories: 'src/tamfast/_kernels/simd',
   dependencies: libm,
+  limited_api: limited_api,
   subdir: 'tamfast',
   install: true,
 )

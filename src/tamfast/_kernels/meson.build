@@ -50,6 +50,7 @@ foreach name : modules
     include_directories: 'simd',
     link_with: simd_libraries,
     dependencies: libm,
+    limited_api: limited_api,
     subdir: 'tamfast/_kernels',
     install: true,
   )
