@@ -34,6 +34,7 @@ docs: .venv-docs/installed
 
 # Needs Linux and gcc. Python is not instrumented, so the runtime is preloaded (with the C++ one,
 # whose exceptions it intercepts), and Python's own leaks at exit are not reported.
+# The test of 2^31 elements is too slow when instrumented.
 sanitize: .venv-build/tools .venv-sanitize/pyvenv.cfg
 	$(call build_wheel,sanitize,-Csetup-args=-Dboundscheck=true -Csetup-args=-Ddebug=true \
 		-Csetup-args=-Doptimization=1 -Csetup-args=-Db_sanitize=address$(COMMA)undefined)
@@ -42,7 +43,7 @@ sanitize: .venv-build/tools .venv-sanitize/pyvenv.cfg
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 		UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-		.venv-sanitize/bin/python -m pytest --capture=sys
+		.venv-sanitize/bin/python -m pytest --capture=sys -k "not two_to_the_31"
 
 bench: .venv-peers/requirements
 	cd asv_benchmarks && ../.venv-peers/bin/python -m compare

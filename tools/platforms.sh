@@ -122,10 +122,12 @@ step_git() {
 
 # Under emulation, -k keeps the tests that name the CPU's best level, and fails if there are none.
 step_avx2() {
+  export NPY_DISABLE_CPU_FEATURES=X86_V3 # qemu 7.2 runs NumPy's AVX2 argsort wrongly.
   run_tests qemu-x86_64 -cpu Haswell "$SCRATCH/linux/bin/python" -- "${KERNEL_TESTS[@]}" -k avx2
 }
 
 step_baseline() {
+  export OPENBLAS_CORETYPE=Nehalem
   run_tests qemu-x86_64 -cpu Nehalem "$SCRATCH/linux/bin/python" -- "${KERNEL_TESTS[@]}" -k baseline
 }
 
