@@ -25,7 +25,7 @@ lint: .venv-test/installed
 	$(call install,test) cython-lint import-linter mypy ruff
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
-	.venv-test/bin/cython-lint $$(find src examples -name '*.pyx' -o -name '*.pxd')
+	$(call within,test) cython-lint $$(find src examples -name '*.pyx' -o -name '*.pxd')
 	.venv-test/bin/mypy
 	.venv-test/bin/lint-imports
 
