@@ -30,7 +30,11 @@ static void scatter(const tf_block *block, const double *by_row, ptrdiff_t row_l
             double *out = cross + b.entry_column[e] * ld, value = b.entry_value[e];
             for (ptrdiff_t other = e; other < end; other++)
                 out[b.entry_column[other]] += value * b.entry_value[other];
-            add_products(&b, i, &value, 1, 0, by_row + i * row_ld, out, ld);
+            if (ld >= TF_RUN)
+                add_products(&b, i, &value, 1, 0, by_row + i * row_ld, out, ld);
+            else /* The padding could spill past the end of so small a matrix. It has no runs. */
+                for (ptrdiff_t j = 0; j < b.n_dense; j++)
+                    out[b.n_sparse + j] += value * by_row[i * row_ld + j];
         }
     /* One run at a time, so that the strip of `cross` it writes stays in the first-level cache. */
     for (ptrdiff_t a = 0; a < b.n_runs; a++)
