@@ -127,6 +127,7 @@ step_avx2() {
 }
 
 step_baseline() {
+  pip --python "$SCRATCH/linux/bin/python" install -q "polars[rtcompat]"
   export OPENBLAS_CORETYPE=Nehalem
   run_tests qemu-x86_64 -cpu Nehalem "$SCRATCH/linux/bin/python" -- "${KERNEL_TESTS[@]}" -k baseline
 }
