@@ -32,7 +32,11 @@ cdef inline int potrf(int n, double* a, int lda) noexcept nogil:
 cdef inline void potrs(int n, const double* r, int ldr, int n_rhs, double* b,
                        int ldb) noexcept nogil:
     """Solves R'R x = b for each row of b."""
-    cdef int info
+    cdef int info, one = 1
+    if n_rhs == 1:  # LAPACK would copy R into panels, as for many.
+        blas.dtrsv("L", "N", "N", &n, <double*>r, &ldr, b, &one)
+        blas.dtrsv("L", "T", "N", &n, <double*>r, &ldr, b, &one)
+        return
     lapack.dpotrs("L", &n, &n_rhs, <double*>r, &ldr, b, &ldb, &info)
 
 

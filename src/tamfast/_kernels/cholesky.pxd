@@ -1,3 +1,6 @@
+from cpython.object cimport PyObject
+
+
 cpdef enum Status:
     SOLVED = 0  # By Cholesky alone.
     REFINED = 1  # By Cholesky, then refined against the rows.
@@ -17,6 +20,7 @@ cdef struct System:
     Penalty penalty
     double total_weight
     double condition  # Of the shifted, scaled, penalized system: an estimate or an upper bound.
+    PyObject* run  # See `tiles.decompose`.
     double* factor
     double* scale
     double* mean  # Of the shifted columns and targets; zero without an intercept.
@@ -27,5 +31,5 @@ cdef struct System:
 cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
                      bint fit_intercept) except -1 nogil
 cdef void close_system(System* system) noexcept nogil
-cdef Status solve_system(System* system, const double* cross, const double* shift, double enough,
-                         double* theta, double* rss) noexcept nogil
+cdef int solve_system(System* system, const double* cross, const double* shift, double enough,
+                      double* theta, double* rss) except -1 nogil

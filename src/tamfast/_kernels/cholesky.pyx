@@ -3,7 +3,7 @@
 A problem's `theta` is (targets, columns + 1), the intercept last. Its `report` is the status, the
 condition number, the count of rows with weight, then each target's residual sum of squares.
 """
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs, sin, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -14,6 +14,7 @@ from .columns cimport address, allocate
 from .cursor cimport (Cursor, Source, advance, close_cursor, open_cursor, problem_at, problem_start,
                       seek)
 from .source cimport Rows
+from .tiles cimport decompose
 
 # Condition numbers up to which Cholesky keeps 12 digits, and up to which refinement converges.
 cdef double PLAIN_LIMIT = 1e4, REFINABLE_LIMIT = 1e11
@@ -21,8 +22,9 @@ cdef double PLAIN_LIMIT = 1e4, REFINABLE_LIMIT = 1e11
 cdef double RSS_LIMIT = 1e-7
 # Sums of squares outside this range have lost digits to underflow, or their products overflow.
 cdef double SMALLEST = 1e-240, LARGEST = 1e290
-# Up to this order, LAPACK's set-up costs more than its arithmetic (benchmark topic `arrays`).
-cdef ptrdiff_t SMALL_ORDER = 40
+# Up to the first order, BLAS's set-up costs more than a substitution (benchmark topic `arrays`).
+# Past the second, `pocon` is dear, and its 1-norm overstates the condition many times.
+cdef ptrdiff_t SMALL_ORDER = 40, LARGE_ORDER = 200
 
 
 cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
@@ -30,7 +32,7 @@ cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
     cdef ptrdiff_t d = n_columns, width = n_columns + n_targets + 1
     system.n_columns, system.n_targets, system.width = d, n_targets, width
     system.fit_intercept = fit_intercept
-    system.factor = NULL
+    system.factor, system.run = NULL, NULL
     system.factor = <double*>allocate(sizeof(double) * (d * (d + n_targets + 1) + 6 * width + 4))
     system.scale = system.factor + d * d
     system.step = system.scale + d
@@ -58,26 +60,6 @@ cdef inline double pull_on(const System* system, const double* coef, ptrdiff_t j
     for i in range(d):
         total += system.penalty.values[j * d + i] * coef[i]
     return system.total_weight * total
-
-
-cdef int decompose(ptrdiff_t n, double* a) noexcept nogil:
-    """As `potrf`."""
-    cdef ptrdiff_t i, j, k
-    cdef double pivot, multiple
-    if n > SMALL_ORDER:
-        return _blas.potrf(n, a, n)
-    for k in range(n):
-        if not a[k * n + k] > 0:
-            return 1
-        pivot = 1 / a[k * n + k]
-        for i in range(k + 1, n):
-            multiple = a[k * n + i] * pivot
-            for j in range(i, n):
-                a[i * n + j] -= multiple * a[k * n + j]
-        pivot = sqrt(pivot)
-        for j in range(k, n):
-            a[k * n + j] *= pivot
-    return 0
 
 
 cdef inline void substitute(ptrdiff_t n, const double* r, double* x, bint bound) noexcept nogil:
@@ -110,11 +92,39 @@ cdef void solve_steps(System* system, ptrdiff_t count) noexcept nogil:
             system.step[t * d + j] *= system.scale[j]
 
 
-cdef bint factorize(System* system, const double* cross, const double* shift,
-                    double enough) noexcept nogil:
+cdef double inverse_norm_of(const System* system, double norm, double enough) noexcept nogil:
+    """An estimate, or an upper bound if that puts the condition number within `enough`."""
+    cdef ptrdiff_t j, d = system.n_columns
+    cdef double* x = system.work
+    cdef double size = 0
+    if d > LARGE_ORDER:
+        # Inverse iteration finds an isolated small eigenvalue at once, and any other roughly.
+        for j in range(d):
+            x[j] = sin(1.0 + j * <double>j)
+        for _ in range(3):
+            _blas.potrs(d, system.factor, d, 1, x, d)
+            size = 0
+            for j in range(d):
+                size += x[j] * x[j]
+            size = sqrt(size)
+            for j in range(d):
+                x[j] /= size
+        return 2 * size
+    for j in range(d):
+        x[j] = 1
+    substitute(d, system.factor, x, True)
+    for j in range(d):
+        size = max(size, x[j]) if x[j] < INFINITY else INFINITY
+    if norm * size <= enough:
+        return size
+    return 1 / (norm * _blas.pocon(d, system.factor, d, norm, x))
+
+
+cdef int factorize(System* system, const double* cross, const double* shift,
+                   double enough) except -1 nogil:
     """Returns whether the factor is sound. A bound on the condition below `enough` stands."""
     cdef ptrdiff_t i, j, d = system.n_columns, m = system.width
-    cdef double n = cross[m * m - 1], diagonal, total, inverse_norm = 0, norm = 1, offset = 0
+    cdef double n = cross[m * m - 1], diagonal, total, inverse_norm, norm = 1, offset = 0
     cdef double* a = system.factor
     cdef double* scale = system.scale
     cdef double* mean = system.mean
@@ -149,22 +159,17 @@ cdef bint factorize(System* system, const double* cross, const double* shift,
             sums[j] += fabs(a[i * d + j])
             total += fabs(a[i * d + j])
         norm = max(norm, total)
-        sums[i] = 1
-    if decompose(d, a) != 0:
+    if decompose(d, a, system.run):
         return False
-    substitute(d, a, sums, True)
-    for j in range(d):
-        inverse_norm = max(inverse_norm, sums[j]) if sums[j] < INFINITY else INFINITY
-    if not norm * inverse_norm <= enough:
-        inverse_norm = 1 / (norm * _blas.pocon(d, a, d, norm, system.work))
+    inverse_norm = inverse_norm_of(system, norm, enough)
     system.condition = norm * inverse_norm
     # The last test catches a direction that is no larger than the rounding of the raw values.
     return system.condition <= REFINABLE_LIMIT and offset * inverse_norm < 1e28
 
 
-cdef Status solve_system(System* system, const double* cross, const double* shift, double enough,
-                         double* theta, double* rss) noexcept nogil:
-    """Solves from the upper triangle of `cross`. Without an intercept `shift` must be zero."""
+cdef int solve_system(System* system, const double* cross, const double* shift, double enough,
+                      double* theta, double* rss) except -1 nogil:
+    """The Status from the upper triangle of `cross`. Without an intercept `shift` is zero."""
     cdef ptrdiff_t j, t, y, d = system.n_columns, m = system.width
     cdef double n = cross[m * m - 1], explained, size, level, centre
     cdef const double* mean = system.mean
@@ -277,19 +282,23 @@ cdef class Solver:
     def __dealloc__(self):
         close_system(&self.system)
 
-    cdef Status solve_one(self, ptrdiff_t problem, double enough) noexcept nogil:
+    cdef int solve_one(self, ptrdiff_t problem, double enough) except -1 nogil:
         cdef ptrdiff_t m = self.system.width, k = self.system.n_targets
         cdef double* report = self.reports + problem * (3 + k)
         self.system.penalty.values = self.penalties + problem * self.penalty_stride
-        cdef Status status = solve_system(
+        cdef int status = solve_system(
             &self.system, self.crosses + problem * m * m, self.shifts + problem * m, enough,
             self.thetas + problem * k * (m - k), report + 3)
-        report[0], report[1] = <int>status, self.system.condition
+        report[0], report[1] = status, self.system.condition
         return status
 
-    def solve_sums(self, ptrdiff_t first, ptrdiff_t last):
-        """Solves problems whose sums are ready. Returns how many are left unsolved."""
+    def solve_sums(self, ptrdiff_t first, ptrdiff_t last, run):
+        """Solves problems whose sums are ready. Returns how many are left unsolved.
+
+        A large one shares its factorization among threads by `run`, as `tiles` describes.
+        """
         cdef ptrdiff_t problem, n_left = 0
+        self.system.run, self.owners = <PyObject*>run, (self.owners, run)
         with nogil:
             for problem in range(first, last):
                 n_left += self.solve_one(problem, PLAIN_LIMIT) != SOLVED
@@ -332,12 +341,12 @@ cdef class Solver:
         while advance(cursor):
             report[2] += add_block(cursor, shift, cross)
         mirror(cross, m)
-        cdef Status status = self.solve_one(problem, 1e7 if always_refine else PLAIN_LIMIT)
+        cdef int status = self.solve_one(problem, 1e7 if always_refine else PLAIN_LIMIT)
         if status == NEEDS_ROWS or (status == SOLVED and always_refine):
             status = REFINED
             for t in range(k):
                 if not refine(&self.system, cursor, problem, shift,
                               self.thetas + (problem * k + t) * (m - k), t, report + 3 + t):
                     status = NEEDS_ROWS
-            report[0] = <int>status
+            report[0] = status
         return status

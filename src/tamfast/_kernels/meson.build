@@ -38,7 +38,7 @@ directives = [
 
 modules = [
   'simd', 'columns', 'cursor', 'source', 'blocks', 'passes', 'labels', 'sparse', 'single',
-  'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd', 'visits', 'glm',
+  'tiles', 'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd', 'visits', 'glm',
   'basis', 'features', 'terms', 'ranges', 'reduction', 'criteria', 'smoothing',
 ]
 foreach name : modules

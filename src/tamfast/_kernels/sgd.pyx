@@ -390,6 +390,6 @@ cdef class Walker:
                 open_reader(&reader, &rows.source, index, count)
                 for k in range(count):
                     norms[k] = measure_row(descent, &reader, reach(&reader, k),
-                                       descent.batch_direction).squared_norm
+                                           descent.batch_direction).squared_norm
             finally:
                 close_reader(&reader)

@@ -172,6 +172,11 @@ class Split:
                 raise
 
 
+def run_split(n_items: int, cost: float, work: Callable[[int, int, int], object]) -> None:
+    """`Split.run` for a kernel, which cannot import this layer."""
+    Split(0, n_items, cost).run(work)
+
+
 def map_in_threads(function: Callable[[Any], Any], items: list[Any], cost: float) -> list[Any]:
     """``[function(item) for item in items]``, in threads if the total `cost` is worth them."""
     results: list[Any] = [None] * len(items)

@@ -39,7 +39,7 @@ class LassoCVFit(LassoFit):
         At that `l1_ratio`, the largest alpha whose error is within one standard error of the least.
     alphas : array (alphas,), or (l1_ratios, alphas) for a list of l1_ratios
         In decreasing order.
-    mse_path : array (*alphas.shape, folds), or (*alphas.shape, folds, k)
+    mse_path : array ``(*alphas.shape, folds)``, and an axis of targets for a two-dimensional y
         Each fold's weighted mean squared test error.
     """
 

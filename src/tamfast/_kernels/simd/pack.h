@@ -5,19 +5,24 @@ INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *i
                          ptrdiff_t ld)
 {
     const ptrdiff_t size = is_float32 ? 4 : 8;
+    /* Rows are fetched this far ahead: reading several at once hides the stream from the CPU. */
+    const ptrdiff_t lead = index ? 16 : 8 + 4096 / (n_columns * size + 1);
     for (ptrdiff_t i = 0; i < n_rows; i += LANES) {
-        const char *row[LANES];
+        const char *row[LANES], *ahead[LANES];
         vec v[LANES];
         ptrdiff_t j = 0;
         /* Past the end the last row repeats; the caller clears the padding. */
         UNROLL for (int k = 0; k < LANES; k++) {
             ptrdiff_t r = i + k < n_rows ? i + k : n_rows - 1;
             row[k] = first + (index ? index[r] : r) * stride;
+            ahead[k] = !index ? row[k] + lead * stride : r + lead < n_rows ? first + index[r + lead] * stride : row[k];
         }
         for (; j + LANES <= n_columns; j += LANES) {
             vec offset = load(shift + j);
-            UNROLL for (int k = 0; k < LANES; k++)
+            UNROLL for (int k = 0; k < LANES; k++) {
+                PREFETCH(ahead[k] + j * size);
                 v[k] = load_as(row[k] + j * size, is_float32) - offset;
+            }
             transpose_square(v);
             UNROLL for (int k = 0; k < LANES; k++)
                 store(out + (j + k) * ld + i, v[k]);
@@ -25,8 +30,10 @@ INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *i
         if (j < n_columns) {
             int rest = (int)(n_columns - j);
             vec offset = load_some((const char *)(shift + j), 0, rest);
-            UNROLL for (int k = 0; k < LANES; k++)
+            UNROLL for (int k = 0; k < LANES; k++) {
+                PREFETCH(ahead[k] + j * size);
                 v[k] = load_some(row[k] + j * size, is_float32, rest) - offset;
+            }
             transpose_square(v);
             UNROLL for (int k = 0; k < LANES; k++)
                 if (k < rest)

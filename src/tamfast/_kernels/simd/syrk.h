@@ -16,11 +16,15 @@ INLINE void tile(const tile_job *job, int height, int width, int diagonal, int s
     const char *first = job->fetch[0], *second = job->fetch[1];
     const ptrdiff_t ld = job->ld, step = job->fetch_step;
     vec sums[TILE * TILE + LANES];
-    double totals[TILE * TILE + LANES];
+    singles single_sums[TILE * TILE]; /* Of their own type, or they would not stay in registers. */
+    union {
+        double whole;
+        float halves[2];
+    } totals[TILE * TILE + LANES];
     int count = 0;
 
     UNROLL for (int k = 0; k < TILE * TILE; k++)
-        sums[k] = splat(0);
+        sums[k] = splat(0), single_sums[k] = (singles)splat(0);
     UNROLL for (int k = 0; k < LANES; k++)
         sums[TILE * TILE + k] = splat(0);
     for (; left < end; left += LANES, right += LANES, first += step, second += step) {
@@ -35,22 +39,30 @@ INLINE void tile(const tile_job *job, int height, int width, int diagonal, int s
             IN_REGISTER(a);
             UNROLL for (int j = 0; j < width; j++)
                 if (!diagonal || j >= i) {
-                    sums[count] = single ? multiply_add_singles(a, b[j], sums[count])
-                                         : multiply_add(a, b[j], sums[count]);
+                    if (single)
+                        single_sums[count] = FMA_SINGLES((singles)a, (singles)b[j], single_sums[count]);
+                    else
+                        sums[count] = multiply_add(a, b[j], sums[count]);
                     count++;
                 }
         }
     }
     count = diagonal ? width * (width + 1) / 2 : height * width;
     UNROLL for (int k = 0; k < count; k++)
-        sums[k] = single ? widen_pairs(sums[k]) : sums[k];
+        if (single) {
+            IN_REGISTER(single_sums[k]);
+            sums[k] = (vec)single_sums[k];
+        }
     UNROLL for (int k = 0; k < count; k += LANES)
-        store(totals + k, sum_each(sums + k));
+        store(&totals[k].whole, sum_lanes(sums + k, single));
     count = 0;
     UNROLL for (int i = 0; i < height; i++)
         UNROLL for (int j = 0; j < width; j++)
-            if (!diagonal || j >= i)
-                job->cross[i * job->cross_ld + j] += totals[count++];
+            if (!diagonal || j >= i) {
+                job->cross[i * job->cross_ld + j] +=
+                    single ? totals[count].halves[0] + totals[count].halves[1] : totals[count].whole;
+                count++;
+            }
 }
 
 INLINE void any_tile(const tile_job *job, ptrdiff_t width, int single)

@@ -143,29 +143,6 @@ INLINE vec smaller(vec a, vec b) { return -larger(-a, -b); }
 /* To the nearest integer, for magnitudes below 2^51. */
 INLINE vec nearest(vec x) { return (x + 6755399441055744.0) - 6755399441055744.0; }
 
-/* A `vec` may also carry twice as many floats. Only x86 has the loops that use them. */
-#if LANES >= 4
-#define HAS_SINGLE 1
-typedef float singles __attribute__((vector_size(8 * LANES)));
-
-INLINE vec multiply_add_singles(vec a, vec b, vec c)
-{
-    return (vec)FMA_SINGLES((singles)a, (singles)b, (singles)c);
-}
-
-/* Doubles with the same sum as the floats in `v`. */
-INLINE vec widen_pairs(vec v)
-{
-    narrow halves[2];
-    memcpy(halves, &v, sizeof v);
-    return WIDEN(halves[0] + halves[1]);
-}
-#else
-#define HAS_SINGLE 0
-#define multiply_add_singles multiply_add
-#define widen_pairs(v) (v)
-#endif
-
 /* out[0..TF_RUN) += a * x[0..TF_RUN). */
 INLINE void add_run(double *out, double a, const double *x)
 {
@@ -214,16 +191,27 @@ INLINE void transpose_square(vec v[LANES])
                 exchange(&v[i], &v[i | 1 << stage], 1 << stage);
 }
 
-/* Lane i of the result is the sum of v[i]'s lanes. */
-INLINE vec sum_each(vec v[LANES])
+/* A `vec` may also carry twice as many floats. Only x86 has the loops that use them. */
+#define HAS_SINGLE (LANES >= 4)
+#if HAS_SINGLE
+typedef float singles __attribute__((vector_size(8 * LANES)));
+#else
+typedef vec singles;
+#define FMA_SINGLES multiply_add
+#endif
+
+/* Lane i of the result is the sum of v[i]'s lanes; if `single`, as a pair of floats. */
+INLINE vec sum_lanes(vec v[LANES], int single)
 {
     UNROLL for (int stage = 0; stage < STAGES; stage++)
         UNROLL for (int i = 0; i < LANES; i += 2 << stage) {
             exchange(&v[i], &v[i | 1 << stage], 1 << stage);
-            v[i] += v[i | 1 << stage];
+            v[i] = single ? (vec)((singles)v[i] + (singles)v[i | 1 << stage]) : v[i] + v[i | 1 << stage];
         }
     return v[0];
 }
+
+INLINE vec sum_each(vec v[LANES]) { return sum_lanes(v, 0); }
 
 /* Stops the compiler from loading a value again for each of its uses. */
 #if LANES >= 4

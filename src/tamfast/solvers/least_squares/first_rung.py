@@ -6,7 +6,7 @@ from ..._kernels.cholesky import Solver, Status
 from ..._kernels.source import Rows
 from ...data import passes
 from ...data.memory import require_gram_memory
-from ...data.threads import WORTH_A_THREAD, Split, get_num_threads
+from ...data.threads import WORTH_A_THREAD, Split, get_num_threads, run_split
 from ..penalty import Packed
 from ..sums import Sums
 
@@ -49,7 +49,9 @@ class Attempt:
         left = []
         cost = len(self.shifts) * _solve_cost(self.n_columns)
         Split(0, len(self.shifts), cost).run(
-            lambda slot, a, b: left.append(self.solver(penalty, fit_intercept).solve_sums(a, b))
+            lambda slot, a, b: left.append(
+                self.solver(penalty, fit_intercept).solve_sums(a, b, run_split)
+            )
         )
         self.n_unsolved = sum(left)
         return self

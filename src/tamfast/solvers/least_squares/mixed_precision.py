@@ -12,7 +12,7 @@ from ..._kernels.cholesky import Status
 from ...data import passes
 from ...data.design import Design
 from ...data.memory import require_gram_memory
-from ...data.threads import Split, single_threaded_blas
+from ...data.threads import Split, run_split, single_threaded_blas
 from ..penalty import pack_penalty
 from .first_rung import CONDITION, Attempt
 
@@ -27,7 +27,7 @@ def suits_mixed_precision(design: Design) -> bool:
     rows = design.rows
     return (
         rows.n_columns >= _LEAST_COLUMNS * rows.n_targets
-        and rows.n_positions >= 3 * rows.n_columns
+        and rows.n_positions >= 2 * rows.n_columns
         and rows.n_problems == 1
         and not design.is_sparse
         and single.is_available()
@@ -60,7 +60,7 @@ def solve_in_mixed_precision(
 
     attempt = Attempt(shifts, crosses[0], d)
     solver = attempt.solver(packed, fit_intercept)
-    solver.solve_sums(0, 1)
+    solver.solve_sums(0, 1, run_split)
     if attempt.status() == Status.UNTRUSTED or attempt.reports[0, CONDITION] > _MOST_CONDITION:
         return None
     theta, shift, previous = attempt.thetas[0], shifts[0], None

@@ -1,0 +1,1 @@
+"""Only `cimport`ed."""
