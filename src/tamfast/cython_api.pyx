@@ -109,7 +109,7 @@ cdef int solve_gram(Py_ssize_t n_columns, const double* cross, const double* shi
                     bint fit_intercept, const double* penalty, int penalty_ndim, double* theta,
                     double* rss, double* condition) noexcept nogil:
     cdef cholesky.System system
-    cdef cholesky.Status found
+    cdef int found
     cdef Py_ssize_t j
     cdef int status = NO_MEMORY
     # Beyond this width the size of `cross` in bytes does not fit in 63 bits.

@@ -90,3 +90,8 @@ def test_import_is_quiet_and_light():
 def test_show_config(capsys, simd_level):
     tf.show_config()
     assert f"SIMD: {simd_level}" in capsys.readouterr().out
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(tf, name).__doc__ for name in tf.__all__)
+    assert set(tf.__all__) <= set(dir(tf))

@@ -5,7 +5,7 @@ from libc.string cimport memset
 from . cimport _blas
 from .columns cimport Span, read_column
 from .cursor cimport look_ahead, problem_start, read_block
-from .simd cimport PAD, Block, padded
+from .simd cimport Block, padded
 
 cdef enum:
     MOST_SAMPLES = 128
@@ -17,7 +17,7 @@ cdef ptrdiff_t gram_block_rows(const Source* source) noexcept nogil:
     Chosen on the benchmark topic `arrays`.
     """
     cdef ptrdiff_t n_dense = source.width - source.n_sparse
-    return 128 if source.width <= 44 else 256 if n_dense <= 160 else 512
+    return 128 if source.width <= 44 and source.n_rows > 256 else 256 if n_dense <= 160 else 512
 
 
 cdef int estimate_shift(Cursor* cursor, ptrdiff_t problem, double* shift) except -1 nogil:
@@ -113,8 +113,7 @@ cdef int add_exact_product(Cursor* cursor, const double* vectors, ptrdiff_t n_ve
     cdef double* high = cursor.work
     cdef double* low = high + block.ld
     cdef double* out
-    cdef double residual
-    cdef double[PAD] squares
+    cdef double* residuals = high if weights == NULL else low + block.ld
     read_block(cursor, NULL)
     if weights != NULL:
         # Weights of 0 and 1 clear the rows that must not count, and round nothing.
@@ -124,15 +123,12 @@ cdef int add_exact_product(Cursor* cursor, const double* vectors, ptrdiff_t n_ve
     for v in range(n_vectors):
         out = sums + v * 2 * (width + 1)
         cursor.simd.multiply_exactly(block, vectors + v * width, high, low)
-        memset(squares, 0, sizeof(squares))
-        for i in range(block.n_rows):
-            residual = high[i]
-            if weights != NULL:
-                high[i] = weights[i] * residual
-                low[i] = weights[i] * low[i] + fma(weights[i], residual, -high[i])
-            squares[i & (PAD - 1)] += residual * high[i]
-        for i in range(PAD):
-            out[width] += squares[i]
+        if weights != NULL:
+            for i in range(block.n_padded):
+                residuals[i] = high[i]
+                high[i] = weights[i] * residuals[i]
+                low[i] = weights[i] * low[i] + fma(weights[i], residuals[i], -high[i])
+        out[width] += cursor.simd.dot(residuals, high, block.n_padded)
         cursor.simd.correlate_exactly(block, high, low, out, out + width + 1)
     return 0
 

@@ -33,3 +33,5 @@ cdef void read_matrix(const Kernels* simd, const Matrix* matrix, const Span* spa
                       const double* shift, double* out, ptrdiff_t ld) noexcept nogil
 cdef int describe(Matrix* matrix, object columns, bint stacked) except -1
 cdef const char* start_of(const Column* column, const Span* span) noexcept nogil
+cdef void multiply_matrix(const Kernels* simd, const Matrix* matrix, const Span* span,
+                          const double* coef, double* out, double* work) noexcept nogil

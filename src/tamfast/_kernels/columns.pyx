@@ -3,7 +3,9 @@ from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO
 from cpython.buffer cimport PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport malloc
-from libc.string cimport strchr, strlen
+from libc.string cimport memset, strchr, strlen
+
+from .simd cimport padded
 
 ctypedef fused number:
     double
@@ -152,3 +154,23 @@ cdef void read_matrix(const Kernels* simd, const Matrix* matrix, const Span* spa
     else:
         for j in range(matrix.n_columns):
             read_column(simd, first + j, span, shift[j], out + j * ld)
+
+
+cdef void multiply_matrix(const Kernels* simd, const Matrix* matrix, const Span* span,
+                          const double* coef, double* out, double* work) noexcept nogil:
+    """out = the span's rows times `coef`. Both buffers hold a padded column."""
+    cdef const Column* column = matrix.columns
+    cdef ptrdiff_t j
+    if matrix.n_columns > 1 and packs_floats(column, matrix.column_stride):
+        simd.multiply_rows(start_of(column, span), column.stride, span.index,
+                           column.kind == FLOAT32, span.count, matrix.n_columns, coef, out)
+        return
+    memset(out, 0, padded(span.count) * sizeof(double))
+    for j in range(matrix.n_columns):
+        column = matrix.columns + j
+        if span.index == NULL and packs_floats(column, column.stride):
+            simd.add_column(start_of(column, span), column.kind == FLOAT32, span.count, coef[j],
+                            out)
+        else:
+            read_column(simd, column, span, 0, work)
+            simd.add_column(<const char*>work, False, span.count, coef[j], out)

@@ -67,7 +67,6 @@ cdef class WorkingRows(Rows):
     (bounds, order), replaces the groups of `rows`.
     """
     cdef Point point
-    cdef readonly double n_nonzero
     cdef readonly ptrdiff_t n_targets
 
     def __init__(self, Rows rows, str loss, double quantile, thetas, parameters, curvatures,
@@ -90,7 +89,7 @@ cdef class WorkingRows(Rows):
         if self.source.weights.data == NULL:
             self.source.weights = Column(<const char*>&ONE, 0, 0, FLOAT64)
         self.n_targets = 1 + (N_TALLIES - (point.loss < FIRST_ROBUST) if tallied else 0)
-        self.n_nonzero = (<object>rows).n_nonzero + self.n_targets - 1
+        self.n_stored = rows.n_stored
         self.source.targets.n_columns = 0
         self.source.width += self.n_targets - 1
         self.source.scratch_columns += N_MEMORIES + 1

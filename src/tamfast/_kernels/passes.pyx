@@ -8,10 +8,10 @@ from libc.string cimport memcpy, memset
 from . cimport _blas
 from .blocks cimport (add_block, add_exact_product, estimate_shift, gram_block_rows, mirror,
                       read_weighted, round_exact_product)
-from .columns cimport address, allocate
+from .columns cimport address, allocate, multiply_matrix
 from .cursor cimport Cursor, Source, advance, close_cursor, open_cursor, read_block, seek
 from .simd cimport PAD, RUN, Block
-from .source cimport Rows
+from .source cimport Rows, fill_dense
 
 
 cdef ptrdiff_t product_block_rows(const Source* source) noexcept nogil:
@@ -64,51 +64,13 @@ cdef class Pass:
                                                 cross + problem * width * width)
         return own_count
 
-    def predict(self, ptrdiff_t start, ptrdiff_t stop, vectors, ptrdiff_t n_vectors, out):
-        """Writes Zv to `out`, (rows, n_vectors), for `vectors` (problems, n_vectors, width).
-
-        Returns whether every value is finite.
-        """
-        cdef Cursor* cursor = &self.cursor
-        cdef Block* block = &cursor.block
-        cdef const double* coef = <double*>address(vectors)
-        cdef double* result = <double*>address(out)
-        cdef const double* own
-        cdef const ptrdiff_t* index
-        cdef double* first
-        cdef ptrdiff_t i, v
-        cdef bint finite = True
-        with nogil:
-            seek(cursor, start, stop)
-            while advance(cursor):
-                read_block(cursor, NULL)
-                own = coef + cursor.span.problem * n_vectors * self.width
-                index = cursor.span.index
-                first = result + (cursor.position - block.n_rows) * n_vectors
-                if n_vectors >= 4 and index == NULL and not block.n_sparse:
-                    _blas.gemm(True, True, block.n_rows, n_vectors, self.width, 1, block.dense,
-                               block.ld, own, self.width, 0, first, n_vectors)
-                    finite &= all_finite(first, block.n_rows * n_vectors)
-                    continue
-                for v in range(n_vectors):
-                    cursor.simd.multiply(block, own + v * self.width, cursor.work)
-                    finite &= all_finite(cursor.work, block.n_rows)
-                    if index != NULL:
-                        for i in range(block.n_rows):
-                            result[index[i] * n_vectors + v] = cursor.work[i]
-                    else:
-                        for i in range(block.n_rows):
-                            first[i * n_vectors + v] = cursor.work[i]
-        return finite
-
     def product(self, ptrdiff_t start, ptrdiff_t stop, shift, vectors, out):
         """Adds Z'WZv, then v'Z'WZv, to `out`, (n_vectors, width + 1)."""
         cdef Cursor* cursor = &self.cursor
         cdef const double* offset = <double*>address(shift)
         cdef const double* coef = <double*>address(vectors)
         cdef double* sums = <double*>address(out)
-        cdef ptrdiff_t i, v, n_vectors = len(vectors), width = self.width
-        cdef double[PAD] squares
+        cdef ptrdiff_t v, n_vectors = len(vectors), width = self.width
         with nogil:
             seek(cursor, start, stop)
             while advance(cursor):
@@ -116,11 +78,8 @@ cdef class Pass:
                 for v in range(n_vectors):
                     cursor.simd.multiply(&cursor.block, coef + v * width, cursor.work)
                     cursor.simd.correlate(&cursor.block, cursor.work, sums + v * (width + 1))
-                    memset(squares, 0, sizeof(squares))
-                    for i in range(cursor.block.n_rows):
-                        squares[i & (PAD - 1)] += cursor.work[i] * cursor.work[i]
-                    for i in range(PAD):
-                        sums[v * (width + 1) + width] += squares[i]
+                    sums[v * (width + 1) + width] += cursor.simd.dot(cursor.work, cursor.work,
+                                                                     cursor.block.n_padded)
 
     def exact_product(self, ptrdiff_t start, ptrdiff_t stop, vectors, out):
         """As `add_exact_product`, over the positions."""
@@ -168,12 +127,61 @@ cdef class Pass:
                 free(work)
 
 
-cdef bint all_finite(const double* values, ptrdiff_t n) noexcept nogil:
-    cdef ptrdiff_t i
-    cdef double flag = 0
-    for i in range(n):
-        flag = 1 if values[i] - values[i] != 0 else flag
-    return flag == 0
+def predict(Rows rows, ptrdiff_t start, ptrdiff_t stop, vectors, ptrdiff_t n_vectors, out):
+    """Writes Zv to `out`, (rows, n_vectors), for `vectors` (problems, n_vectors, width).
+
+    Returns whether every value is finite.
+    """
+    cdef const Source* source = &rows.source
+    cdef const double* coef = <double*>address(vectors)
+    cdef double* result = <double*>address(out)
+    cdef Cursor cursor
+    cdef bint finite = True
+    # One product does not repay the packing of a block.
+    cdef bint in_place = (n_vectors == 1 and source.fill == fill_dense and source.finish == NULL
+                          and source.targets.n_columns == 0)
+    with nogil:
+        try:
+            open_cursor(&cursor, source, 1024 if in_place else product_block_rows(source))
+            seek(&cursor, start, stop)
+            while advance(&cursor):
+                finite &= predict_span(
+                    &cursor, coef + cursor.span.problem * n_vectors * source.width, n_vectors,
+                    in_place, result)
+        finally:
+            close_cursor(&cursor)
+    return finite
+
+
+cdef int predict_span(Cursor* cursor, const double* coef, ptrdiff_t n_vectors, bint in_place,
+                      double* result) except -1 nogil:
+    cdef const Block* block = &cursor.block
+    cdef const ptrdiff_t* index = cursor.span.index
+    cdef ptrdiff_t i, v, n = cursor.span.count, width = cursor.source.width
+    cdef double* first = result + (cursor.position - n) * n_vectors
+    cdef double* values = cursor.work
+    cdef bint finite = True, in_order = index == NULL and n_vectors == 1
+    if not in_place:
+        read_block(cursor, NULL)
+    if n_vectors >= 4 and index == NULL and not block.n_sparse:
+        _blas.gemm(True, True, n, n_vectors, width, 1, block.dense, block.ld, coef, width, 0, first,
+                   n_vectors)
+        return cursor.simd.copy_finite(first, n * n_vectors, first)
+    for v in range(n_vectors):
+        if in_place:
+            multiply_matrix(cursor.simd, &cursor.source.design, &cursor.span, coef, values,
+                            values + block.ld)
+            cursor.simd.copy(<const char*>values, False, n, -coef[width - 1], values)
+        else:
+            cursor.simd.multiply(block, coef + v * width, values)
+        finite &= cursor.simd.copy_finite(values, n, first if in_order else values)
+        if index != NULL:
+            for i in range(n):
+                result[index[i] * n_vectors + v] = values[i]
+        elif not in_order:
+            for i in range(n):
+                first[i * n_vectors + v] = values[i]
+    return finite
 
 
 cdef void spread(const Block* block, double* out, ptrdiff_t ld) noexcept nogil:

@@ -23,6 +23,10 @@ cdef extern from "simd.h" nogil:
         void (*transpose)(const char*, ptrdiff_t, const ptrdiff_t*, int, ptrdiff_t, ptrdiff_t,
                           const double*, double*, ptrdiff_t) noexcept nogil
         void (*copy)(const char*, int, ptrdiff_t, double, double*) noexcept nogil
+        void (*multiply_rows)(const char*, ptrdiff_t, const ptrdiff_t*, int, ptrdiff_t, ptrdiff_t,
+                              const double*, double*) noexcept nogil
+        void (*add_column)(const char*, int, ptrdiff_t, double, double*) noexcept nogil
+        int (*copy_finite)(const double*, ptrdiff_t, double*) noexcept nogil
         ptrdiff_t (*weigh)(Block*, const double*, double*) noexcept nogil
         void (*syrk)(const Block*, double*, ptrdiff_t, const Lookahead*) noexcept nogil
         void (*round_to_singles)(const Block*, float*, ptrdiff_t) noexcept nogil
@@ -30,6 +34,7 @@ cdef extern from "simd.h" nogil:
         void (*scatter)(const Block*, const double*, ptrdiff_t, double*, ptrdiff_t) noexcept nogil
         void (*multiply)(const Block*, const double*, double*) noexcept nogil
         void (*correlate)(const Block*, const double*, double*) noexcept nogil
+        double (*dot)(const double*, const double*, ptrdiff_t) noexcept nogil
         void (*multiply_exactly)(const Block*, const double*, double*, double*) noexcept nogil
         void (*correlate_exactly)(const Block*, const double*, const double*, double*,
                                   double*) noexcept nogil

@@ -5,6 +5,7 @@ from .cursor cimport Cursor, Source
 cdef class Rows:
     cdef Source source
     cdef list owners
+    cdef double n_stored  # Values of the sparse columns in a row, on average.
     cdef int hold(self, Matrix* matrix, object columns, bint stacked) except -1
     cdef int attach(self, object targets, object weights, object groups, bint stacked) except -1
 

@@ -8,6 +8,11 @@ from .columns cimport (INT32, Column, Span, address, describe, read_column, read
 from .cursor cimport problem_at, problem_start, reserve_entries
 
 
+cdef inline double read_cost(Rows rows) noexcept:
+    cdef double n_dense = rows.source.width - rows.source.n_sparse
+    return rows.source.fill_cost + 0.4 * n_dense + 1.5 * rows.n_stored
+
+
 cdef class Rows:
     """A design with its targets, weights and groups, read in place. The caller checks shapes."""
 
@@ -55,8 +60,20 @@ cdef class Rows:
         return self.source.width - self.source.n_sparse
 
     @property
-    def fill_cost(self):
-        return self.source.fill_cost
+    def read_cost(self):
+        """Of reading one row, in the units of `data.threads.Split`."""
+        return read_cost(self)
+
+    @property
+    def gram_cost(self):
+        """Of reading one row and adding it to a Gram."""
+        cdef double n_dense = self.source.width - self.source.n_sparse, stored = self.n_stored
+        return read_cost(self) + 0.01 * n_dense * n_dense + 0.1 * stored * (stored + 2 * n_dense)
+
+    @property
+    def n_nonzero(self):
+        """Values in a row of a block, on average."""
+        return self.n_stored + self.n_dense
 
     @property
     def n_problems(self):
@@ -95,11 +112,6 @@ cdef class DenseRows(Rows):
         self.source.fill = fill_dense
         self.attach(targets, weights, groups, n_stacked > 0)
 
-    @property
-    def n_nonzero(self):
-        """Values in a row of a block, on average."""
-        return self.source.width
-
 
 cdef class OffsetRows(DenseRows):
     """Each row of `X` less its own offset: the centring of a wide design, read transposed."""
@@ -116,7 +128,6 @@ cdef class OffsetRows(DenseRows):
 cdef class SparseRows(Rows):
     """`X` is a CSR matrix in canonical form, with contiguous arrays."""
     cdef Column[3] parts  # indptr, indices, data
-    cdef readonly double n_nonzero
 
     def __init__(self, X, targets=None, weights=None, groups=None):
         self.owners = [X.indptr, X.indices, X.data]
@@ -129,7 +140,7 @@ cdef class SparseRows(Rows):
         self.source.fill = fill_sparse
         self.source.context = self.parts
         self.attach(targets, weights, groups, False)
-        self.n_nonzero = X.nnz / max(X.shape[0], 1) + self.n_dense
+        self.n_stored = X.nnz / max(X.shape[0], 1)
 
 
 cdef int fill_dense(Cursor* cursor, const double* shift) except -1 nogil:

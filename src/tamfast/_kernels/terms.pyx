@@ -60,7 +60,6 @@ cdef class TermRows(Rows):
     A value that is not finite reads as zero and sets `saw_nonfinite`.
     """
     cdef Program program
-    cdef readonly double n_nonzero
 
     def __init__(self, list terms, list inputs, list lookups, centres, scales, ptrdiff_t n_rows,
                  targets=None, weights=None, groups=None):
@@ -84,7 +83,7 @@ cdef class TermRows(Rows):
             program.lookups[i].levels = <double*>address(levels)
             if levels is not None:
                 program.lookups[i].problem_stride = levels.shape[1] if len(levels) > 1 else 0
-        self.n_nonzero = program.n_entries + RUN * self.source.n_runs + self.n_dense
+        self.n_stored = program.n_entries + RUN * self.source.n_runs
 
     cdef ptrdiff_t add_term(self, list bases, ptrdiff_t first_input) except -1:
         """Returns the next term's first input."""

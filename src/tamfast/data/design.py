@@ -50,7 +50,9 @@ class Design:
         self.X: Any
         self.shape: tuple[int, ...]  # Of one target: (rows,) or (problems, rows).
         if type(X) is np.ndarray or not (is_frame(X) or is_sparse(X)):
-            self._open_array(as_numbers(X, "X"))
+            X = as_numbers(X, "X")
+            self.X = X = X if X.ndim == 2 else self._with_columns(X)
+            self.shape = X.shape[:-1]
         elif is_sparse(X):
             self.X, self.shape, self.is_sparse = as_csr(X), X.shape[:1], True
         else:
@@ -98,14 +100,13 @@ class Design:
         result.rows = result.rows_with(self.y, result.weights)
         return result
 
-    def _open_array(self, X: np.ndarray) -> None:
+    def _with_columns(self, X: np.ndarray) -> np.ndarray:
         if X.ndim == 1:
-            X = X[:, None]
-        elif X.ndim == 3:
-            self.n_stacked = len(X)
-        elif X.ndim != 2:
+            return X[:, None]
+        if X.ndim != 3:
             raise ValueError(f"X must have 2 dimensions (3 for a batch), not the shape {X.shape}")
-        self.X, self.shape = X, X.shape[:-1]
+        self.n_stacked = len(X)
+        return X
 
     def _open_frame(self, frame: Frame, names: list[Any] | None) -> None:
         self.names = frame.names if names is None else names
@@ -115,10 +116,13 @@ class Design:
         self.shape = self.X[0].shape
 
     def _open_targets(self, y: Any) -> np.ndarray:
-        if type(y) is not np.ndarray and is_frame(y):
+        if type(y) is np.ndarray:
+            y = as_numbers(y, "y")
+        elif is_frame(y):
             frame = Frame(y)
             y = np.column_stack(frame.numbers(frame.names))
-        y = _numbers(y, "y")
+        else:
+            y = _numbers(y, "y")
         if y.shape != self.shape:
             if y.shape[:-1] != self.shape:
                 raise ValueError(self._mismatch("y", y.shape))

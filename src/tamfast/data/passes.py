@@ -7,24 +7,14 @@ Partial results are added in a fixed order, so a result depends only on the thre
 import numpy as np
 from scipy.linalg import lapack
 
+from .._kernels import passes as kernel
 from .._kernels.passes import Pass, round_exact_products, symmetrize
 from .._kernels.source import Rows
 from .memory import require_gram_memory, spare_bytes
 from .progress import Advance
-from .threads import Split
+from .threads import WORTH_A_THREAD, Split
 
 _GRAIN = 256
-
-
-def read_cost(rows: Rows) -> float:
-    """Of reading one row, in the units of `Split`."""
-    return rows.fill_cost + 0.4 * rows.n_dense + 1.5 * (rows.n_nonzero - rows.n_dense)
-
-
-def gram_cost(rows: Rows) -> float:
-    """Of adding one row to a Gram."""
-    dense, all_values = rows.n_dense**2, rows.n_nonzero**2
-    return read_cost(rows) + 0.01 * dense + 0.1 * (all_values - dense)
 
 
 def _split(rows: Rows, problem: int | None, row_cost: float, most_threads: int = 1024) -> Split:
@@ -35,7 +25,7 @@ def _split(rows: Rows, problem: int | None, row_cost: float, most_threads: int =
 def estimate_shifts(rows: Rows) -> np.ndarray:
     """(problems, width): the dense columns' means over a few rows, and zero for the others."""
     shifts = np.empty((rows.n_problems, rows.width))
-    split = Split(0, rows.n_problems, rows.n_problems * 40 * read_cost(rows))
+    split = Split(0, rows.n_problems, rows.n_problems * 40 * rows.read_cost)
     split.run(lambda slot, first, last: Pass(rows).estimate_shifts(first, last, shifts))
     return shifts
 
@@ -49,7 +39,7 @@ def cross_products(
     size = 8 * width * width
     # Every thread but the first needs a matrix of its own.
     affordable = 2 + int(spare_bytes(size * (n_problems + 1024)) / size + 1022) // 2
-    split = _split(rows, None, gram_cost(rows), max(affordable, 1))
+    split = _split(rows, None, rows.gram_cost, max(affordable, 1))
     crosses, counts = np.zeros((n_problems, width, width)), np.zeros(n_problems)
     shared = [-1] + [rows.problem_at(edge) for edge in split.edges[1:-1]]
     own_crosses = [None if problem < 0 else np.zeros((width, width)) for problem in shared]
@@ -78,12 +68,13 @@ def predict(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> bool:
     """
     vectors = np.ascontiguousarray(vectors, dtype=np.float64)
     n_vectors = vectors.shape[1]
+    row_cost = rows.read_cost * (0.3 + n_vectors / 5) + n_vectors
+    if row_cost * rows.n_positions < WORTH_A_THREAD:
+        return kernel.predict(rows, 0, rows.n_positions, vectors, n_vectors, out)
     finite = []
-
-    def work(slot: int, start: int, stop: int) -> None:
-        finite.append(Pass(rows).predict(start, stop, vectors, n_vectors, out))
-
-    _split(rows, None, read_cost(rows) * (1 + n_vectors / 10) + n_vectors).run(work)
+    _split(rows, None, row_cost).run(
+        lambda slot, a, b: finite.append(kernel.predict(rows, a, b, vectors, n_vectors, out))
+    )
     return all(finite)
 
 
@@ -95,7 +86,7 @@ def product(
     Unlike a product with the Gram, these keep their digits when Zv is a small residual.
     """
     vectors = np.ascontiguousarray(vectors, dtype=np.float64)
-    split = _split(rows, problem, read_cost(rows) * (1 + len(vectors) / 4))
+    split = _split(rows, problem, rows.read_cost * (1 + len(vectors) / 4))
     parts = np.zeros((split.n_threads, len(vectors), rows.width + 1))
     split.run(lambda slot, a, b: Pass(rows).product(a, b, shift, vectors, parts[slot]))
     total = parts.sum(axis=0)
@@ -107,7 +98,7 @@ def exact_product(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `product` in double-double, except that `vectors` multiply the unshifted columns."""
     vectors = np.ascontiguousarray(vectors, dtype=np.float64)
-    split = _split(rows, problem, read_cost(rows) * (1 + len(vectors)))
+    split = _split(rows, problem, rows.read_cost * (1 + len(vectors)))
     parts = np.zeros((split.n_threads, len(vectors), 2, rows.width + 1))
     split.run(lambda slot, a, b: Pass(rows).exact_product(a, b, vectors, parts[slot]))
     total = np.empty((len(vectors), rows.width + 1))
@@ -135,7 +126,7 @@ def triangular_factor(rows: Rows, shift: np.ndarray, problem: int = 0) -> np.nda
     """
     width = rows.width
     leaf_rows = max(16384, 32 * width)
-    split = _split(rows, problem, read_cost(rows) + 0.15 * width**2)
+    split = _split(rows, problem, rows.read_cost + 0.15 * width**2)
     # Each thread's triangles with their row counts, which at least halve from one to the next.
     stacks: list[list[tuple[np.ndarray, int]]] = [[] for _ in range(split.n_threads)]
 

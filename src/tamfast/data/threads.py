@@ -164,11 +164,16 @@ class Split:
                     futures.append(_pool().submit(task, slot))
                 for slot in range(n_own):
                     task(slot)
+                # A share whose worker has not woken yet is done here, to the same bits.
+                for slot, future in enumerate(futures, n_own):
+                    if future.cancel():
+                        task(slot)
                 for future in futures:
-                    future.result()
+                    if not future.cancelled():
+                        future.result()
             except BaseException:
                 failed.set()
-                wait(futures)
+                wait([future for future in futures if not future.cancel()])
                 raise
 
 

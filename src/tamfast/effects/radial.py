@@ -73,6 +73,20 @@ def _median_sharpness(points: np.ndarray) -> float:
     return 1 / (float(np.partition(squares, middle, axis=None)[middle]) or 1.0)
 
 
+def _spread(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each the farthest from the earlier ones: a thin plate's error lies in its widest gaps."""
+    if count >= len(points):
+        return points
+    # Rounded, so that a change of units cannot break a tie differently.
+    columns, chosen = points.T.round(9), [int(rng.integers(len(points)))]
+    gaps = np.full(len(points), np.inf)
+    while len(chosen) < count:
+        np.minimum(gaps, sum((x - x[chosen[-1]]) ** 2 for x in columns), out=gaps)
+        gaps[chosen[-1]] = -1
+        chosen.append(int(gaps.argmax()))
+    return points[np.sort(chosen)]
+
+
 class RadialBasis(Effect):
     """A function of the distance r to each of `n_centers` distinct training rows.
 
@@ -133,7 +147,9 @@ class RadialBasis(Effect):
         def draw(count: int) -> np.ndarray:
             return points[np.sort(rng.choice(len(points), min(count, len(points)), replace=False))]
 
-        self.centres = draw(self.n_centers)
+        self.centres = (
+            _spread(points, self.n_centers, rng) if self.is_thin_plate else draw(self.n_centers)
+        )
         require_gram_memory(len(self.centres) + self._n_monomials, 4)
         if self.gamma is None and not self.is_thin_plate:
             # tam-ml's median is of its first 1000 rows, so only up to there can it be matched.

@@ -15,6 +15,9 @@ const tf_kernels TF_TABLE(kernels) = {
     .syrk_width = SYRK_WIDTH,
     .transpose = transpose,
     .copy = copy,
+    .multiply_rows = multiply_rows,
+    .add_column = add_column,
+    .copy_finite = copy_finite,
     .weigh = weigh,
     .syrk = syrk,
 #if HAS_SINGLE
@@ -24,6 +27,7 @@ const tf_kernels TF_TABLE(kernels) = {
     .scatter = scatter,
     .multiply = multiply,
     .correlate = correlate,
+    .dot = dot,
     .multiply_exactly = multiply_exactly,
     .correlate_exactly = correlate_exactly,
 };

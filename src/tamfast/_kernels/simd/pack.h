@@ -1,15 +1,27 @@
 /* From the caller's memory into a block. */
 
+/* Stores `count` transposed columns from j on; or with `coef`, adds their multiples to `sum`. */
+INLINE vec deliver(vec v[LANES], int count, ptrdiff_t j, const double *coef, vec sum, double *out, ptrdiff_t ld)
+{
+    transpose_square(v);
+    UNROLL for (int k = 0; k < LANES; k++)
+        if (k < count && coef)
+            sum = multiply_add(splat(coef[j + k]), v[k], sum);
+        else if (k < count)
+            store(out + (j + k) * ld, v[k]);
+    return sum;
+}
+
 INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
-                         ptrdiff_t n_rows, ptrdiff_t n_columns, const double *shift, double *out,
-                         ptrdiff_t ld)
+                         ptrdiff_t n_rows, ptrdiff_t n_columns, const double *shift,
+                         const double *coef, double *out, ptrdiff_t ld)
 {
     const ptrdiff_t size = is_float32 ? 4 : 8;
     /* Rows are fetched this far ahead: reading several at once hides the stream from the CPU. */
     const ptrdiff_t lead = index ? 16 : 8 + 4096 / (n_columns * size + 1);
     for (ptrdiff_t i = 0; i < n_rows; i += LANES) {
         const char *row[LANES], *ahead[LANES];
-        vec v[LANES];
+        vec v[LANES], sum = splat(0);
         ptrdiff_t j = 0;
         /* Past the end the last row repeats; the caller clears the padding. */
         UNROLL for (int k = 0; k < LANES; k++) {
@@ -18,27 +30,24 @@ INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *i
             ahead[k] = !index ? row[k] + lead * stride : r + lead < n_rows ? first + index[r + lead] * stride : row[k];
         }
         for (; j + LANES <= n_columns; j += LANES) {
-            vec offset = load(shift + j);
+            vec offset = coef ? splat(0) : load(shift + j);
             UNROLL for (int k = 0; k < LANES; k++) {
                 PREFETCH(ahead[k] + j * size);
                 v[k] = load_as(row[k] + j * size, is_float32) - offset;
             }
-            transpose_square(v);
-            UNROLL for (int k = 0; k < LANES; k++)
-                store(out + (j + k) * ld + i, v[k]);
+            sum = deliver(v, LANES, j, coef, sum, out + i, ld);
         }
         if (j < n_columns) {
             int rest = (int)(n_columns - j);
-            vec offset = load_some((const char *)(shift + j), 0, rest);
+            vec offset = coef ? splat(0) : load_some((const char *)(shift + j), 0, rest);
             UNROLL for (int k = 0; k < LANES; k++) {
                 PREFETCH(ahead[k] + j * size);
                 v[k] = load_some(row[k] + j * size, is_float32, rest) - offset;
             }
-            transpose_square(v);
-            UNROLL for (int k = 0; k < LANES; k++)
-                if (k < rest)
-                    store(out + (j + k) * ld + i, v[k]);
+            sum = deliver(v, rest, j, coef, sum, out + i, ld);
         }
+        if (coef)
+            store(out + i, sum);
     }
 }
 
@@ -47,17 +56,57 @@ static void transpose(const char *first, ptrdiff_t stride, const ptrdiff_t *inde
                       ptrdiff_t ld)
 {
     if (is_float32)
-        transpose_as(first, stride, index, 1, n_rows, n_columns, shift, out, ld);
+        transpose_as(first, stride, index, 1, n_rows, n_columns, shift, NULL, out, ld);
     else
-        transpose_as(first, stride, index, 0, n_rows, n_columns, shift, out, ld);
+        transpose_as(first, stride, index, 0, n_rows, n_columns, shift, NULL, out, ld);
+}
+
+static void multiply_rows(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
+                          ptrdiff_t n_rows, ptrdiff_t n_columns, const double *coef, double *out)
+{
+    if (coef && is_float32)
+        transpose_as(first, stride, index, 1, n_rows, n_columns, NULL, coef, out, 0);
+    else if (coef)
+        transpose_as(first, stride, index, 0, n_rows, n_columns, NULL, coef, out, 0);
+}
+
+static void add_column(const char *contiguous, int is_float32, ptrdiff_t n, double coef, double *out)
+{
+    const ptrdiff_t size = is_float32 ? 4 : 8;
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        PREFETCH(contiguous + (i + n) * size);
+        store(out + i, multiply_add(splat(coef), load_as(contiguous + i * size, is_float32), load(out + i)));
+    }
+    if (i < n)
+        store(out + i, multiply_add(splat(coef), load_some(contiguous + i * size, is_float32, (int)(n - i)),
+                                    load(out + i)));
+}
+
+static int copy_finite(const double *x, ptrdiff_t n, double *out)
+{
+    vec poison = splat(0);
+    double flag = 0;
+    ptrdiff_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        poison += load(x + i) - load(x + i);
+        store(out + i, load(x + i));
+    }
+    for (; i < n; i++)
+        flag += x[i] - x[i], out[i] = x[i];
+    for (int k = 0; k < LANES; k++)
+        flag += LANE(poison, k);
+    return flag == 0;
 }
 
 static void copy(const char *contiguous, int is_float32, ptrdiff_t n, double shift, double *out)
 {
     const ptrdiff_t size = is_float32 ? 4 : 8;
     ptrdiff_t i = 0;
-    for (; i + LANES <= n; i += LANES)
+    for (; i + LANES <= n; i += LANES) {
+        PREFETCH(contiguous + (i + n) * size); /* The same column of the next block. */
         store(out + i, load_as(contiguous + i * size, is_float32) - shift);
+    }
     for (; i < n; i++)
         out[i] = (is_float32 ? ((const float *)contiguous)[i] : ((const double *)contiguous)[i]) - shift;
 }

@@ -1,18 +1,6 @@
 #include "sgd.h"
 #include "vector.h"
 
-INLINE double total(vec v)
-{
-    double sum = 0;
-#if LANES == 8
-    sum = _mm512_reduce_add_pd(v);
-#else
-    UNROLL for (int i = 0; i < LANES; i += 2)
-        sum += LANES == 1 ? LANE(v, i) : LANE(v, i) + LANE(v, i + 1);
-#endif
-    return sum;
-}
-
 INLINE tf_measures measure_as(const tf_iterate *iterate, const double *centre, const char *row,
                               int is_float32, const double *v, const char *ahead)
 {

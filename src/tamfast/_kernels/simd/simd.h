@@ -9,6 +9,12 @@
 /* A run is this many adjacent non-zeros of a row, as a cubic spline has. */
 #define TF_RUN 4
 
+#if defined(__GNUC__) || defined(__clang__)
+#define PREFETCH(p) __builtin_prefetch(p, 0, 2)
+#else
+#define PREFETCH(p) (void)(p)
+#endif
+
 /* A cache-sized set of rows. Its columns are, in order: those that hold single entries, those
  * that hold runs, and the dense ones. Within a row, column numbers ascend. */
 typedef struct {
@@ -57,6 +63,12 @@ typedef struct {
                       ptrdiff_t ld);
     /* out[i] = contiguous[i] - shift. */
     void (*copy)(const char *contiguous, int is_float32, ptrdiff_t n, double shift, double *out);
+    /* `multiply` with no block, to the same bits: out = rows coef, and out += coef * contiguous. */
+    void (*multiply_rows)(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
+                          ptrdiff_t n_rows, ptrdiff_t n_columns, const double *coef, double *out);
+    void (*add_column)(const char *contiguous, int is_float32, ptrdiff_t n, double coef, double *out);
+    /* out = x, which it may be. Returns whether every value is finite. */
+    int (*copy_finite)(const double *x, ptrdiff_t n, double *out);
     /* Scales rows by the roots of their weights, left in `roots`. Returns how many are not zero. */
     ptrdiff_t (*weigh)(tf_block *, const double *weights, double *roots);
     /* Adds the dense columns' cross-products to the upper triangle of row-major `cross`. */
@@ -71,7 +83,8 @@ typedef struct {
     /* out = block v, and out += block' r. */
     void (*multiply)(const tf_block *, const double *v, double *out);
     void (*correlate)(const tf_block *, const double *r, double *out);
-    /* The same two in double-double, for blocks without runs. */
+    double (*dot)(const double *a, const double *b, ptrdiff_t n_padded);
+    /* `multiply` and `correlate` in double-double, for blocks without runs. */
     void (*multiply_exactly)(const tf_block *, const double *v, double *high, double *low);
     void (*correlate_exactly)(const tf_block *, const double *r_high, const double *r_low,
                               double *high, double *low);

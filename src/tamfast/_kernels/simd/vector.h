@@ -8,12 +8,10 @@
 #define HAS_VECTORS 1
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
-#define PREFETCH(p) __builtin_prefetch(p, 0, 2)
 #else
 #define HAS_VECTORS 0
 #define INLINE static __forceinline
 #define UNROLL
-#define PREFETCH(p) (void)(p)
 #endif
 
 /* TILE * TILE sums and TILE + 1 operands must fit in the registers. */
@@ -139,6 +137,18 @@ INLINE vec larger(vec a, vec b) { return a > b ? a : b; }
 #endif
 INLINE vec smaller(vec a, vec b) { return -larger(-a, -b); }
 #endif
+
+INLINE double total(vec v)
+{
+    double sum = 0;
+#if LANES == 8
+    sum = _mm512_reduce_add_pd(v);
+#else
+    UNROLL for (int i = 0; i < LANES; i += 2)
+        sum += LANES == 1 ? LANE(v, i) : LANE(v, i) + LANE(v, i + 1);
+#endif
+    return sum;
+}
 
 /* To the nearest integer, for magnitudes below 2^51. */
 INLINE vec nearest(vec x) { return (x + 6755399441055744.0) - 6755399441055744.0; }

@@ -32,10 +32,10 @@ class _Covariance:
     def __init__(self, design: Design, fit_intercept: bool) -> None:
         self._rows = rows = design.rows
         self.matrix = None
-        read_cost = passes.read_cost(rows)
+        read_cost = rows.read_cost
         if (
             rows.width**2 <= max(rows.n_positions * rows.n_nonzero, _SMALL_ORDER**2)
-            and passes.gram_cost(rows) <= _PASSES_WORTH_A_GRAM * read_cost
+            and rows.gram_cost <= _PASSES_WORTH_A_GRAM * read_cost
         ):
             shifts = passes.estimate_shifts(rows)
             crosses, counts = passes.cross_products(rows, shifts)

@@ -57,7 +57,7 @@ def refuse_underflow(mean: np.ndarray, variance: np.ndarray) -> None:
 
 
 def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:
-    split = Split(0, rows.n_positions, rows.n_positions * passes.read_cost(rows), grain=256)
+    split = Split(0, rows.n_positions, rows.n_positions * rows.read_cost, grain=256)
     parts = np.zeros((split.n_threads, 5, rows.width))
     split.run(lambda slot, start, stop: add_moments(rows, start, stop, shift, parts[slot]))
     sums, squares, fourths, stored_weight, n_stored = parts.sum(axis=0)

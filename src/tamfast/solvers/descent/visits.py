@@ -4,7 +4,6 @@ import numpy as np
 
 from ..._kernels.sgd import Walker
 from ..._kernels.visits import shuffle
-from ...data import passes
 from ...data.design import Design
 from ...data.threads import Split
 
@@ -30,7 +29,7 @@ class Visits:
 
     def in_slices(self, batch_size: int = 1) -> Split:
         """The batches, in slices for one thread."""
-        cost = len(self) * (20 + 2 * passes.read_cost(self.rows))
+        cost = len(self) * (20 + 2 * self.rows.read_cost)
         return Split(0, -(-len(self) // batch_size), cost, most_threads=1)
 
     def repeat_heavy_rows(self, walker: Walker, usual_load: float, has_level: bool) -> None:

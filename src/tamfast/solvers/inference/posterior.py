@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._kernels.leverage import quadratic_forms, spread_over_rows
 from ..._kernels.source import Rows
-from ...data import passes
 from ...data.threads import Split, single_threaded_blas
 from ..triangles import column_norms
 
@@ -71,7 +70,7 @@ class Posterior:
         assert own.roots.shape[::2] == own.shifts.shape == (rows.n_problems, rows.width)
         squares = own.squares if rows.n_dense < rows.width else None
         out = np.full(shape, np.nan)
-        row_cost = passes.read_cost(rows) + (0.02 if squares is None else 0.3) * rows.n_nonzero**2
+        row_cost = rows.read_cost + (0.02 if squares is None else 0.3) * rows.n_nonzero**2
         Split(0, rows.n_positions, rows.n_positions * row_cost, grain=256).run(
             lambda slot, a, b: quadratic_forms(rows, a, b, own.shifts, own.roots, squares, out)
         )

@@ -129,7 +129,7 @@ class GramProblem:
         """The caller checks `is_finite`."""
         width = rows.width
         shift = np.zeros(width)
-        if rows.n_positions * passes.gram_cost(rows) < WORTH_A_THREAD:
+        if rows.n_positions * rows.gram_cost < WORTH_A_THREAD:
             cross = np.zeros((width, width))
             sum_rows(rows, fit_intercept, shift, cross)
         else:

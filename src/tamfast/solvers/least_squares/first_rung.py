@@ -18,13 +18,14 @@ FEW_VALUES = 20_000
 class Attempt:
     """The kernel's sums and answers, laid out as `_kernels.cholesky` describes."""
 
+    n_unsolved = 0
+
     def __init__(self, shifts: np.ndarray, crosses: np.ndarray, n_columns: int) -> None:
         n_problems, width = shifts.shape
         self.shifts, self.crosses, self.n_columns = shifts, crosses, n_columns
-        self.n_targets = width - n_columns - 1
-        self.thetas = np.empty((n_problems, self.n_targets, n_columns + 1))
-        self.reports = np.empty((n_problems, 3 + self.n_targets))
-        self.n_unsolved = 0
+        self.n_targets = n_targets = width - n_columns - 1
+        self.thetas = np.empty((n_problems, n_targets, n_columns + 1))
+        self.reports = np.empty((n_problems, 3 + n_targets))
 
     def solver(self, penalty: Packed, fit_intercept: bool) -> Solver:
         return Solver(
@@ -58,7 +59,7 @@ class Attempt:
 
 
 def _solve_cost(n_columns: int) -> float:
-    return 300 + n_columns**2 * (4 + n_columns / 100)
+    return 300.0 + n_columns * n_columns * (4.0 + 0.01 * n_columns)
 
 
 def attempt_sums(sums: Sums, penalty: Packed = 0.0, fit_intercept: bool = True) -> Attempt:
@@ -72,10 +73,10 @@ def attempt_sums(sums: Sums, penalty: Packed = 0.0, fit_intercept: bool = True) 
 def attempt_rows(rows: Rows, penalty: Packed, fit_intercept: bool) -> Attempt:
     """One thread sums, solves and refines a small problem; threads share a large one."""
     n_problems, width, n_rows = rows.n_problems, rows.width, rows.n_positions
-    require_gram_memory(width, n_problems)
-    row_cost = passes.gram_cost(rows)
+    row_cost = rows.gram_cost
     cost = n_rows * row_cost + n_problems * _solve_cost(width)
     if cost >= WORTH_A_THREAD:
+        require_gram_memory(width, n_problems)
         fair_share = max(min(cost / (4 * get_num_threads()), 3e7), WORTH_A_THREAD)
         if rows.most_rows * row_cost > fair_share:
             shifts = (

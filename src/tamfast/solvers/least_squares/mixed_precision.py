@@ -44,7 +44,7 @@ def solve_in_mixed_precision(
     n, d, width = rows.n_positions, rows.n_columns, rows.width
     packed = pack_penalty(penalty, d, 1)
     shifts = passes.estimate_shifts(rows) if fit_intercept else np.zeros((1, width))
-    split = Split(0, n, n * passes.gram_cost(rows) / 2, grain=1024)
+    split = Split(0, n, n * rows.gram_cost / 2, grain=1024)
     require_gram_memory(width, split.n_threads)
     crosses = [np.zeros((1, width, width)) for _ in range(split.n_threads)]
     split.run(lambda slot, a, b: single.accumulate(rows, a, b, shifts, crosses[slot]))

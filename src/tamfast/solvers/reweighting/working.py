@@ -69,7 +69,7 @@ class Observations:
     @property
     def is_large(self) -> bool:
         """Whether a pass is too dear to spend on the last digits of the standard errors."""
-        return self.bounds[-1] * passes.gram_cost(self.rows) > _DEAR_PASS
+        return self.bounds[-1] * self.rows.gram_cost > _DEAR_PASS
 
     def by_position(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, in the order in which the rows are read."""
@@ -177,7 +177,7 @@ class WorkingModel:
         """The least squares problem that has this pass's gradient and the Hessian of `like`."""
         assert self.thetas is not None
         d, width, n_rows = tallied.n_columns, tallied.width, tallied.n_positions
-        split = Split(0, n_rows, n_rows * 2 * passes.read_cost(tallied), grain=256)
+        split = Split(0, n_rows, n_rows * 2 * tallied.read_cost, grain=256)
         parts = np.zeros((split.n_threads, len(shifts), width + tallied.n_targets - 1))
         split.run(lambda slot, a, b: tallied.add_gradients(a, b, shifts, parts[slot]))
         sums = parts.sum(axis=0)
