@@ -212,6 +212,28 @@ class TestBatches:
         assert_array_equal(fit.coef[1:], 0)
         assert_allclose(fit.intercept[1:], [y[20], y[labels == 2].mean()])
 
+    @pytest.mark.parametrize("fit_intercept", [True, False])
+    @pytest.mark.parametrize("stacked", [True, False])
+    def test_many_singular_problems_equal_separate_fits(self, rng, fit_intercept, stacked):
+        X, y = rng.normal(size=(60, 25, 6)) * [1, 1, 1, 1e-7, 1, 1e5], rng.normal(size=(60, 25))
+        X[::2, :, :3] = np.eye(3)[rng.integers(0, 3, (30, 25))]
+        X[::3, :, 4] = rng.normal(size=(20, 1)) * 100
+        X[1::6, :, 0] = 3 * X[1::6, :, 1] + X[1::6, :, 2]
+        X[5::6, :, 0] = X[5::6, :, 1] + 1e-8 * X[5::6, :, 0]
+        X[7, :, 3], X[11, :, 3] = 0, 1e-170 * X[11, :, 3]
+        weights = rng.uniform(size=y.shape) * (np.arange(25) > 0)
+        rows = (X, y, weights) if stacked else (X.reshape(-1, 6), y.ravel(), weights.ravel())
+        group = None if stacked else np.arange(60).repeat(25)
+        fit = tf.solve(*rows[:2], sample_weight=rows[2], fit_intercept=fit_intercept, group=group)
+        assert fit._fits.nullities().sum() >= 8
+        for g in range(60):
+            alone = tf.solve(X[g], y[g], sample_weight=weights[g], fit_intercept=fit_intercept)
+            assert (fit.rank[g], fit.degenerate[g]) == (alone.rank, alone.degenerate)
+            sizes = np.abs(X[g]).max(axis=0)
+            assert_allclose(fit.coef[g] * sizes, alone.coef * sizes, rtol=1e-9, atol=1e-11)
+            assert_allclose([fit.rss[g], fit.edf[g]], [alone.rss, alone.edf], rtol=1e-9)
+            assert_allclose(fit.stderr[g] * sizes, alone.stderr * sizes, rtol=1e-6, atol=1e-11)
+
     @pytest.mark.parametrize("d", [2, 200])
     def test_a_stacked_problem_without_weight_has_rank_zero(self, rng, d):
         weights = np.array([[1.0] * 9, [0.0] * 9])

@@ -128,7 +128,7 @@ cdef int add_exact_product(Cursor* cursor, const double* vectors, ptrdiff_t n_ve
                 residuals[i] = high[i]
                 high[i] = weights[i] * residuals[i]
                 low[i] = weights[i] * low[i] + fma(weights[i], residuals[i], -high[i])
-        out[width] += cursor.simd.dot(residuals, high, block.n_padded)
+        out[width] += cursor.simd.dot(block.n_padded, residuals, high)
         cursor.simd.correlate_exactly(block, high, low, out, out + width + 1)
     return 0
 

@@ -78,8 +78,8 @@ cdef class Pass:
                 for v in range(n_vectors):
                     cursor.simd.multiply(&cursor.block, coef + v * width, cursor.work)
                     cursor.simd.correlate(&cursor.block, cursor.work, sums + v * (width + 1))
-                    sums[v * (width + 1) + width] += cursor.simd.dot(cursor.work, cursor.work,
-                                                                     cursor.block.n_padded)
+                    sums[v * (width + 1) + width] += cursor.simd.dot(
+                        cursor.block.n_padded, cursor.work, cursor.work)
 
     def exact_product(self, ptrdiff_t start, ptrdiff_t stop, vectors, out):
         """As `add_exact_product`, over the positions."""

@@ -34,7 +34,7 @@ cdef extern from "simd.h" nogil:
         void (*scatter)(const Block*, const double*, ptrdiff_t, double*, ptrdiff_t) noexcept nogil
         void (*multiply)(const Block*, const double*, double*) noexcept nogil
         void (*correlate)(const Block*, const double*, double*) noexcept nogil
-        double (*dot)(const double*, const double*, ptrdiff_t) noexcept nogil
+        double (*dot)(ptrdiff_t, const double*, const double*) noexcept nogil
         void (*multiply_exactly)(const Block*, const double*, double*, double*) noexcept nogil
         void (*correlate_exactly)(const Block*, const double*, const double*, double*,
                                   double*) noexcept nogil

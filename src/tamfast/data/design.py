@@ -112,8 +112,8 @@ class Design:
         self.names = frame.names if names is None else names
         if not self.names:
             raise ValueError("X has no columns")
-        self.X = frame.numbers(self.names)
-        self.shape = self.X[0].shape
+        self.X = frame.matrix(self.names)
+        self.shape = self.X[0].shape if isinstance(self.X, list) else self.X.shape[:1]
 
     def _open_targets(self, y: Any) -> np.ndarray:
         if type(y) is np.ndarray:
@@ -178,12 +178,14 @@ class Design:
             values = self.X.data[: len(rows)]
             if found := first_nonfinite(values, None if counted is None else counted[rows]):
                 _refuse("X", values[found], (rows[found],), int(self.X.indices[found]))
-        elif self.names is not None:
-            for name, column in zip(self.names, self.X, strict=True):
+        elif isinstance(self.X, list):
+            for name, column in zip(self.names or [], self.X, strict=True):
                 if found := first_nonfinite(column, counted):
                     _refuse("X", column[found], found, name)
         elif found := first_nonfinite(self.X, counted):
-            _refuse("X", self.X[found], found[:-1], found[-1])
+            _refuse(
+                "X", self.X[found], found[:-1], self.names[found[-1]] if self.names else found[-1]
+            )
         if self.y is not None and (found := first_nonfinite(self.y, counted)):
             column = None if self.single_target else found[-1]
             _refuse("y", self.y[found], found[: len(self.shape)], column)

@@ -9,6 +9,11 @@ import numpy as np
 
 from .arrays import as_array, as_numbers
 
+# As Polars and Arrow name them. For a short column, narwhals costs more than the fit.
+_PLAIN_FLOATS = frozenset({"Float64", "Float32", "double", "float"})
+# Up to so many rows or values, one copy of a pandas frame costs less than visiting its columns.
+_FEW_ROWS, _FEW_VALUES = 2048, 2**20
+
 
 def suggest(name: object, known: Iterable[object]) -> str:
     """The end of a message about an unknown name: the nearest known one, or a few of them."""
@@ -24,9 +29,14 @@ def is_series(values: Any) -> bool:
     """Whether `values` is a column of a frame library."""
     if isinstance(values, np.ndarray | list | tuple):
         return False
-    import narwhals.dependencies
+    from narwhals import dependencies
 
-    return narwhals.dependencies.is_into_series(values)
+    return (
+        dependencies.is_pandas_like_series(values)
+        or dependencies.is_polars_series(values)
+        or dependencies.is_pyarrow_chunked_array(values)
+        or dependencies.is_narwhals_series(values)
+    )
 
 
 def as_series(values: Any) -> Any:
@@ -37,9 +47,9 @@ def as_series(values: Any) -> Any:
 
 def as_column(values: Any, name: str) -> np.ndarray:
     """A one-dimensional array of a column's values; a missing number is NaN, a missing time NaT."""
-    if not is_series(values):
+    if isinstance(getattr(values, "dtype", None), np.dtype) or not is_series(values):
         column = as_array(values, name)
-    elif isinstance(getattr(values, "dtype", None), np.dtype):
+    elif str(getattr(values, "dtype", None) or values.type) in _PLAIN_FLOATS:
         column = np.asarray(values)
     else:
         import narwhals
@@ -100,6 +110,20 @@ class Frame:
         if name not in self.names:
             raise ValueError(f"the data has no column {name!r}; {suggest(name, self.names)}")
         return self.native[name]
+
+    def matrix(self, names: list[Any]) -> np.ndarray | list[np.ndarray]:
+        """As `numbers`, but as one array where that is quicker."""
+        if (
+            self._frame is not None
+            and self._frame.implementation.is_pandas()
+            and names == self.names
+        ):
+            n_rows = len(self.native)
+            if n_rows <= _FEW_ROWS or n_rows * len(names) <= _FEW_VALUES:
+                whole = self.native.to_numpy()
+                if whole.dtype.kind in "fiub":
+                    return as_numbers(whole, "X")
+        return self.numbers(names)
 
     def numbers(self, names: list[Any]) -> list[np.ndarray]:
         """Numeric columns of equal length."""

@@ -87,7 +87,7 @@ def _encode_series(series: Any) -> tuple[np.ndarray, list[Any]]:
 
 
 def _holds_text(values: Any) -> bool:
-    if not is_series(values) or getattr(getattr(values, "dtype", None), "kind", "O") != "O":
+    if getattr(getattr(values, "dtype", None), "kind", "O") != "O" or not is_series(values):
         return False
     import narwhals
 
@@ -105,8 +105,9 @@ def read_labels(values: Any, name: str) -> Labels:
     # NumPy would turn a list of text and NaN into text alone.
     column = as_column(np.array(values, object) if isinstance(values, list) else values, name)
     if column.dtype.kind in "OT":
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(x, len(seen)) for x in column.tolist()], np.int32)
+        objects = column.tolist()
+        seen = {label: code for code, label in enumerate(dict.fromkeys(objects))}
+        codes = np.fromiter(map(seen.__getitem__, objects), np.int32, len(objects))
         return Labels(codes, [plain_label(level) for level in seen])
     codes, firsts = encode(column[:, None].view(np.uint8))
     distinct = column[firsts]

@@ -1,15 +1,22 @@
 """Refusing work that cannot fit, before any of it is allocated."""
 
+import functools
+
 _ALWAYS_FITS = 2**28
+
+
+@functools.cache
+def _total_bytes() -> int:
+    import psutil
+
+    return psutil.virtual_memory().total
 
 
 def spare_bytes(needed: float) -> float:
     """The machine's memory beyond `needed`, negative if that is too much."""
     if needed < _ALWAYS_FITS:
         return _ALWAYS_FITS - needed
-    import psutil
-
-    return psutil.virtual_memory().total - needed
+    return _total_bytes() - needed
 
 
 def require_memory(needed: float, what: str, remedy: str = "use fewer columns") -> None:

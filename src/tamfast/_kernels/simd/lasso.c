@@ -4,24 +4,6 @@
 /* Vectors that hold one row of a batch. */
 #define PARTS (TF_BATCH / LANES)
 
-static double dot(ptrdiff_t n, const double *x, const double *y)
-{
-    vec sums[4] = {0};
-    double total = 0;
-    ptrdiff_t i = 0;
-    for (; i + 4 * LANES <= n; i += 4 * LANES)
-        UNROLL for (int k = 0; k < 4; k++)
-            sums[k] = multiply_add(load(x + i + k * LANES), load(y + i + k * LANES), sums[k]);
-    for (; i + LANES <= n; i += LANES)
-        sums[0] = multiply_add(load(x + i), load(y + i), sums[0]);
-    for (; i < n; i++)
-        total += x[i] * y[i];
-    sums[0] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    UNROLL for (int k = 0; k < LANES; k++)
-        total += LANE(sums[0], k);
-    return total;
-}
-
 static void axpy(ptrdiff_t n, double a, const double *x, double *y)
 {
     ptrdiff_t i = 0;

@@ -62,14 +62,6 @@ static void correlate(const tf_block *block, const double *r, double *out)
             add_run(out + b.run_column[at], r[i], b.run_value + at * TF_RUN);
 }
 
-static double dot(const double *a, const double *b, ptrdiff_t n_padded)
-{
-    vec sum = splat(0);
-    for (ptrdiff_t i = 0; i < n_padded; i += LANES)
-        sum = multiply_add(load(a + i), load(b + i), sum);
-    return total(sum);
-}
-
 /* (high, low) += a * b with no rounding error at double precision (Ogita, Rump and Oishi, 2005).
  * Contraction would break this, so the file is built with -ffp-contract=off. */
 INLINE void add_exactly(vec *high, vec *low, vec a, vec b)

@@ -83,7 +83,7 @@ typedef struct {
     /* out = block v, and out += block' r. */
     void (*multiply)(const tf_block *, const double *v, double *out);
     void (*correlate)(const tf_block *, const double *r, double *out);
-    double (*dot)(const double *a, const double *b, ptrdiff_t n_padded);
+    double (*dot)(ptrdiff_t n, const double *x, const double *y);
     /* `multiply` and `correlate` in double-double, for blocks without runs. */
     void (*multiply_exactly)(const tf_block *, const double *v, double *high, double *low);
     void (*correlate_exactly)(const tf_block *, const double *r_high, const double *r_low,

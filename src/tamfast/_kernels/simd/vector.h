@@ -150,6 +150,21 @@ INLINE double total(vec v)
     return sum;
 }
 
+static inline double dot(ptrdiff_t n, const double *x, const double *y)
+{
+    vec sums[4] = {0};
+    double rest = 0;
+    ptrdiff_t i = 0;
+    for (; i + 4 * LANES <= n; i += 4 * LANES)
+        UNROLL for (int k = 0; k < 4; k++)
+            sums[k] = multiply_add(load(x + i + k * LANES), load(y + i + k * LANES), sums[k]);
+    for (; i + LANES <= n; i += LANES)
+        sums[0] = multiply_add(load(x + i), load(y + i), sums[0]);
+    for (; i < n; i++)
+        rest += x[i] * y[i];
+    return rest + total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 /* To the nearest integer, for magnitudes below 2^51. */
 INLINE vec nearest(vec x) { return (x + 6755399441055744.0) - 6755399441055744.0; }
 

@@ -21,7 +21,7 @@ class Inverses:
         self._fits, self.attempt = fits, fits.attempt
         n_problems, _, self._width = fits.thetas.shape
         is_plain = np.full(n_problems, n_problems > 1 and self._width <= _FEW_COLUMNS)
-        is_plain[list(fits.answers)] = False
+        is_plain[list(fits.answers)] = is_plain[fits.nullities() > 0] = False
         self._plain, self._others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain).tolist()
 
     @cached_property

@@ -11,6 +11,7 @@ from ..sums import Sums
 from ..triangles import (
     column_norms,
     invert_triangle,
+    pivoted_cholesky,
     power_of_two_near,
     qr_triangle,
     solve_triangle,
@@ -96,6 +97,15 @@ def factor_dependent(
         # Whatever error the shares have, this keeps the fitted values.
         expansion[np.ix_(kept[involved], involved)] -= relations @ shares
     return Factorization(triangle, expansion, penalty)
+
+
+def factor_singular(
+    system: np.ndarray, sizes: np.ndarray, penalty: Penalty, cut: float
+) -> Factorization:
+    """From a penalized `system` alone: a pivot below `cut` times its size squared is zero."""
+    leading, order = pivoted_cholesky(system, sizes, cut)
+    triangle, rest = np.hsplit(leading, [len(leading)])
+    return factor_dependent(triangle, solve_triangle(triangle, rest), order, 1e-13 * sizes, penalty)
 
 
 def _without_noise(

@@ -19,6 +19,8 @@ class Attempt:
     """The kernel's sums and answers, laid out as `_kernels.cholesky` describes."""
 
     n_unsolved = 0
+    # For each problem, the directions that a solved singular system lacks.
+    nullities: np.ndarray | int = 0
 
     def __init__(self, shifts: np.ndarray, crosses: np.ndarray, n_columns: int) -> None:
         n_problems, width = shifts.shape

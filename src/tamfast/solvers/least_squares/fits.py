@@ -9,10 +9,11 @@ from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty, pack_penalty
 from ..sums import Sums
-from .factorization import Factorization
+from .factorization import Factorization, factor_singular
 from .first_rung import COUNT, RSS, STATUS, Attempt, attempt_rows, attempt_sums
 from .iterative import UNKNOWN_RANK, solve_if_cheaper, solve_iteratively
 from .ladder import Answer, climb, is_sound, solve_factor
+from .singular_batch import solve_singular
 from .wide import is_wide, solve_wide
 
 
@@ -44,11 +45,18 @@ class Fits:
             return np.stack([answer.rss for answer in self.answers.values()])
         return self.attempt.reports[:, RSS].clip(0)
 
+    def nullities(self) -> np.ndarray:
+        """The directions that each of the kernel's own systems lacks."""
+        return np.broadcast_to(
+            0 if self.attempt is None else self.attempt.nullities, len(self.thetas)
+        )
+
     def methods(self) -> np.ndarray:
         statuses = (
             [0] * len(self.thetas) if self.attempt is None else self.attempt.reports[:, STATUS]
         )
         methods = np.where(np.equal(statuses, Status.REFINED), "refined-cholesky", "cholesky")
+        methods[self.nullities() > 0] = "minimum-norm"
         for problem, answer in self.answers.items():
             methods[problem] = answer.method
         return methods
@@ -56,6 +64,7 @@ class Fits:
     def ranks(self) -> np.ndarray:
         """Counting the intercept; -1 for a singular system that was solved by iteration."""
         ranks = np.full(len(self.thetas), self.thetas.shape[2] - 1 + self.fit_intercept)
+        ranks -= self.nullities()
         for problem, answer in self.answers.items():
             rank = answer.system.rank
             ranks[problem] = rank + (
@@ -88,10 +97,14 @@ class Fits:
         assert self.attempt is not None
         sums, rss = self.attempt.sums(problem), self.attempt.reports[problem, RSS].clip(0)
         penalty = Penalty(self.penalty, sums.n_columns, sums.total_weight, problem)
-        system = Factorization.of_cross(sums, penalty, self.fit_intercept)
-        method = (
-            "refined-cholesky" if self.attempt.status(problem) == Status.REFINED else "cholesky"
-        )
+        if self.nullities()[problem]:
+            d, method = sums.n_columns, "minimum-norm"
+            sizes = np.sqrt(sums.matrix.diagonal()[:d])
+            system = factor_singular(sums.centred(self.fit_intercept)[:d, :d], sizes, penalty, 1e-9)
+        else:
+            system = Factorization.of_cross(sums, penalty, self.fit_intercept)
+            is_refined = self.attempt.status(problem) == Status.REFINED
+            method = "refined-cholesky" if is_refined else "cholesky"
         answer = Answer.of_sums(method, self.thetas[problem], rss, system, sums, self.fit_intercept)
         return self.answers.setdefault(problem, answer)
 
@@ -111,6 +124,9 @@ def fit_design(design: Design, penalty: Any, fit_intercept: bool) -> Fits:
     attempt = attempt_rows(rows, packed, fit_intercept)
     climbed = {}
     if attempt.n_unsolved:
+        if rows.n_problems > 1 and not np.any(packed):
+            with single_threaded_blas(), np.errstate(all="ignore"):
+                solve_singular(design, attempt, fit_intercept)
         unsolved = np.flatnonzero(attempt.reports[:, STATUS] > Status.REFINED)
         squares = attempt.crosses.diagonal(axis1=1, axis2=2)[unsolved]
         if not (np.isfinite(squares).all() and squares[:, -1].all()):

@@ -5,8 +5,7 @@ import numpy as np
 from ..._kernels.cholesky import Status
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty
-from ..triangles import pivoted_cholesky, solve_triangle
-from .factorization import factor_dependent
+from .factorization import factor_singular
 from .first_rung import STATUS, Attempt
 
 _ZERO_PIVOT = 1e-13
@@ -35,11 +34,8 @@ def solve_normal_equations(
 def _least_norm(system: np.ndarray, right: np.ndarray, penalty: Penalty) -> np.ndarray:
     penalty.add_to(system)
     sizes = np.sqrt(np.abs(system.diagonal()))
-    leading, order = pivoted_cholesky(system, sizes, _ZERO_PIVOT)
-    triangle, rest = np.hsplit(leading, [len(leading)])
-    dropped = order[len(leading) :]
-    left = system[np.ix_(dropped, dropped)] - rest.T @ rest
-    if (np.abs(left) > ROUNDING * np.outer(sizes[dropped], sizes[dropped])).any():
+    factored = factor_singular(system, sizes, penalty, _ZERO_PIVOT)
+    explained = system @ factored.root()
+    if (np.abs(system - explained @ explained.T) > ROUNDING * np.outer(sizes, sizes)).any():
         raise ValueError("xtx is not positive semi-definite, so it is the X'X of no X")
-    relations = solve_triangle(triangle, rest)
-    return factor_dependent(triangle, relations, order, _ZERO_PIVOT * sizes, penalty).solve(right.T)
+    return factored.solve(right.T)
