@@ -120,7 +120,7 @@ def test_tall_data_is_not_copied(rng, layout):
     tf.solve(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 200_000
+    assert peak < 1_000_000  # X has 8 MB or more.
 
 
 def test_wide_ridge_works_on_the_small_system(rng):

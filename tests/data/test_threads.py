@@ -1,5 +1,6 @@
 """Living inside other programs."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
@@ -95,3 +97,42 @@ def test_show_config(capsys, simd_level):
 def test_every_public_name_resolves():
     assert all(getattr(tf, name).__doc__ for name in tf.__all__)
     assert set(tf.__all__) <= set(dir(tf))
+
+
+def test_calls_leak_nothing(rng):
+    X, y = regression(rng, 30, 3)
+    frame, bad = {"x": X[:, 0], "g": y > 3, "y": y}, np.where(X > 1, np.nan, X)
+
+    def use(times):
+        for _ in range(times):
+            tf.solve(X, y).predict(X)
+            tf.lasso(X, y, 0.1)
+            tf.AdditiveModel("y ~ s(x) + c(g)").fit(frame).predict(frame)
+            with pytest.raises(ValueError, match="NaN"):
+                tf.solve(bad, y)
+        gc.collect()
+        return sys.getallocatedblocks(), sys.getrefcount(X), psutil.Process().memory_info().rss
+
+    (blocks, references, memory), after = use(100), use(500)
+    assert after[0] - blocks < 250
+    assert after[1] == references
+    # AddressSanitizer holds on to freed memory.
+    assert after[2] - memory < 5e6 or "ASAN_OPTIONS" in os.environ
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="needs RLIMIT_AS"
+)
+def test_a_memory_cap_gives_an_error_and_a_usable_library():
+    code = """
+import resource, numpy as np, psutil, tamfast as tf
+X = np.broadcast_to(0.0, (9000, 6000))
+tf.solve(np.eye(300), np.ones(300))
+cap = psutil.Process().memory_info().vms + 150_000_000
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+try:
+    tf.solve(X, X[:, 0])
+except MemoryError:
+    print(tf.solve([1, 2], [1, 3]).coef)
+"""
+    assert run_python(code).strip() == "[2.]"

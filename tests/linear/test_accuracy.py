@@ -155,6 +155,20 @@ def test_rss_of_a_nearly_exact_fit(rng, solve, n_rows):
     assert_allclose(solve(X, y).rss, ((y - X @ coef - intercept) ** 2).sum(), rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("closeness", "method"), [(1, "cholesky"), (1e-3, "refined-cholesky"), (0, "minimum-norm")]
+)
+def test_many_columns_are_factored_in_tiles_and_still_judged(rng, closeness, method):
+    tf.set_num_threads(3)
+    X, y = regression(rng, 3000, 950)
+    X[:, 500] = X[:, 3] + closeness * X[:, 500]
+    fit = tf.solve(X, y)
+    assert fit.method == method
+    residuals = y - fit.predict(X)
+    assert_allclose(X.T @ residuals / len(X), 0, atol=1e-11)
+    assert closeness or np.isclose(fit.coef[3], fit.coef[500], rtol=1e-10)
+
+
 @pytest.mark.parametrize("penalty", [0.0, 1e-3])
 def test_wide_with_wild_units_and_repeated_rows(rng, penalty):
     X, y = regression(rng, 12, 140)

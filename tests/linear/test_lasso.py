@@ -316,3 +316,10 @@ def test_the_smallest_problems():
     assert tf.lasso(np.ones((1, 300)), [3.0], 0.1).intercept == 3
     assert tf.lasso(np.empty((2, 0)), [1, 3], 0.1).intercept == 2
     assert_allclose(tf.lasso_cv(sparse.csc_array((4, 300)), [1, 3, 1, 3], 2).intercept, 2)
+
+
+@pytest.mark.parametrize("degree", [4, 5])
+def test_a_fit_that_rounding_spoils_does_not_claim_to_converge(degree):
+    year = np.linspace(1990, 2020, 200)
+    with pytest.warns(tf.ConvergenceWarning):
+        assert not tf.lasso(np.vander(year, degree + 1)[:, :-1], np.sin(year / 5), 1e-12).converged

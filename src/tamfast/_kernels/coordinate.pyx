@@ -15,6 +15,8 @@ cdef double ROUNDING = 1e-14
 # Added to the factor's diagonal, relatively. Along dependent columns a Newton step is then long
 # but finite, and ends where a coefficient reaches zero.
 cdef double DAMPING = 1e-12
+# The relative pivot that stands for any below rounding.
+cdef double UNRESOLVED = 1e-14
 # The factor may cost this many sweeps before any sweep has paid for it.
 cdef double FREE_SWEEPS = 8
 # Multiplications after which an iteration leaves the rest of its work to the next.
@@ -45,7 +47,7 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
     `weakest`: nothing, unless large coefficients all but cancel.
     """
     cdef ptrdiff_t j
-    cdef double factor, l1, c, reach, excess
+    cdef double factor, l1, c, noise, reach, excess
     cdef double size = sqrt(total), scale = 1, penalty = 0, paired = 0, conjugate = 0
     if total == 0:
         return 0
@@ -55,9 +57,13 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
     for j in range(n):
         factor = factor_of(net, j)
         l1 = net.l1 * factor
+        noise = ROUNDING * size * sqrt(squares[j])
+        if coef[j] == 0 and noise > l1 / 100 and net.l2 * factor <= DAMPING * squares[j]:
+            # Rounding decides whether this column enters, and nothing is known of its pivot.
+            weakest = min(weakest, UNRESOLVED)
         if squares[j] == 0 or (coef[j] == 0 and fabs(corr[j]) <= l1):
             continue
-        c = denoised(net, j, coef[j], corr[j], ROUNDING * size * sqrt(squares[j]))
+        c = denoised(net, j, coef[j], corr[j], noise)
         penalty += l1 * fabs(coef[j]) + net.l2 * factor * coef[j] * coef[j] / 2
         paired += c * coef[j]
         reach = c if net.positive else fabs(c)
@@ -65,6 +71,9 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
         if excess > 0:
             scale = min(scale, l1 / reach)
             conjugate += excess * excess / (2 * net.l2 * factor) if net.l2 * factor else INFINITY
+    if weakest <= UNRESOLVED and size * size > 1e6 * total:
+        # Coefficients cancel a thousandfold along a direction that the products cannot see.
+        return (rss + 2 * penalty) / total
     cdef double gap = penalty + min((1 - scale) * (1 - scale) * rss / 2 - scale * paired,
                                     conjugate - paired)
     return 2 * fabs(gap) / total + ROUNDING * ROUNDING / weakest * (size * size / total)
@@ -277,7 +286,7 @@ cdef double weakest_pivot(const Descent* descent) noexcept nogil:
     for i in range(descent.factor.size):
         pivot = row_of(&descent.factor, i)[i]
         weakest = min(weakest, pivot * pivot / descent.squares[descent.factor.columns[i]])
-    return max(weakest - 4 * DAMPING, DAMPING / 100)
+    return max(weakest - 4 * DAMPING, UNRESOLVED)
 
 
 cdef int try_newton(Descent* descent, const Net* net) except -1 nogil:

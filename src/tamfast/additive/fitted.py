@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data import passes
+from ..effects import Linear
 from ..solvers.smoothing import GramStack, Smoothed, coordinate_edfs
 from .layout import Layout, Reader
 
@@ -40,6 +41,28 @@ class Fitted:
         parts = self.column_means * self.smoothed.thetas[:, :-1]
         means = [parts[:, columns].sum(axis=1) for columns in self.layout.columns]
         return np.reshape(means, (len(means), len(parts))).T
+
+    def unresolved_terms(self) -> list[str]:
+        """Linear terms with a column that the rank cut dropped, but the residuals still follow."""
+        layout, (crosses, shifts, *_), smoothed = self.layout, self.sums, self.smoothed
+        names = []
+        for term, effect in enumerate(layout.spec.effects):
+            if type(effect) is not Linear:
+                continue
+            is_dropped = smoothed.penalties[:, layout.plan.coordinates[term + 1]] == np.inf
+            if not is_dropped.any():
+                continue
+            coef = smoothed.thetas[:, :-1]
+            level = shifts[:, -2] - smoothed.thetas[:, -1] - (coef * shifts[:, :-2]).sum(axis=1)
+            residual = np.column_stack([-coef, np.ones(len(coef)), level])
+            squares = crosses.diagonal(axis1=1, axis2=2)
+            sizes = np.sqrt(squares + squares[:, -1:] * (1e-4 * shifts) ** 2)
+            columns = layout.columns[term]
+            slopes = np.einsum("gij,gj->gi", crosses[:, columns], residual)
+            rounding = 1e-14 * sizes[:, columns] * (np.abs(residual) * sizes).sum(axis=1)[:, None]
+            if (is_dropped & (np.abs(slopes) > rounding)).any():
+                names.append(layout.names[term])
+        return names
 
     def degenerate(self) -> np.ndarray:
         """For each group: no rows to spare, a constant input, or fewer directions than another."""

@@ -46,7 +46,16 @@ def solve_sums(
             log_weights=keep,
             progress=advance,
         )
-    return _checked(Fitted(layout, sums, smoothed), stacklevel=4)
+    fitted = _checked(Fitted(layout, sums, smoothed), stacklevel=4)
+    if names := fitted.unresolved_terms():
+        warnings.warn(
+            f"{', '.join(names)} nearly but not exactly repeats earlier terms, too closely for "
+            "cross-products to tell apart, and was left out; centre the columns before taking "
+            "powers, use p(), or fit with tf.solve",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    return fitted
 
 
 def _checked(fitted: Fitted, stacklevel: int) -> Fitted:

@@ -30,12 +30,6 @@ class Design:
     Pass a fit's `names` and `levels` to read new rows for it: columns are matched by name.
     """
 
-    names: list[Any] | None = None
-    levels: list[Any] | None = None
-    groups: tuple[np.ndarray, np.ndarray | None] | None = None
-    n_stacked = 0
-    is_sparse = False
-
     def __init__(
         self,
         X: Any,
@@ -47,6 +41,10 @@ class Design:
         levels: list[Any] | None = None,
         allow_empty: bool = False,
     ) -> None:
+        self.names: list[Any] | None = None
+        self.levels: list[Any] | None = None
+        self.groups: tuple[np.ndarray, np.ndarray | None] | None = None
+        self.n_stacked, self.is_sparse = 0, False
         self.X: Any
         self.shape: tuple[int, ...]  # Of one target: (rows,) or (problems, rows).
         if type(X) is np.ndarray or not (is_frame(X) or is_sparse(X)):

@@ -39,7 +39,8 @@ class Estimates:
     @cached_property
     def coef(self) -> np.ndarray:
         """The coefficients; the last axis is X's columns."""
-        return self._per_target(self._fits.thetas[..., :-1].copy())
+        problems = slice(None) if self._is_stack or self.groups is not None else 0
+        return self._fits.thetas[problems, 0 if self._single_target else slice(None), :-1].copy()
 
     @cached_property
     def intercept(self) -> Any:

@@ -17,22 +17,26 @@ INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *i
                          const double *coef, double *out, ptrdiff_t ld)
 {
     const ptrdiff_t size = is_float32 ? 4 : 8;
-    /* Rows are fetched this far ahead: reading several at once hides the stream from the CPU. */
-    const ptrdiff_t lead = index ? 16 : 8 + 4096 / (n_columns * size + 1);
+    /* Memory is fetched this far ahead: reading several at once hides the stream from the CPU. */
+    const ptrdiff_t lead = index ? 128 : (8 + 4096 / (n_columns * size + 1)) * stride;
     for (ptrdiff_t i = 0; i < n_rows; i += LANES) {
-        const char *row[LANES], *ahead[LANES];
+        const char *row[LANES];
         vec v[LANES], sum = splat(0);
         ptrdiff_t j = 0;
-        /* Past the end the last row repeats; the caller clears the padding. */
-        UNROLL for (int k = 0; k < LANES; k++) {
-            ptrdiff_t r = i + k < n_rows ? i + k : n_rows - 1;
-            row[k] = first + (index ? index[r] : r) * stride;
-            ahead[k] = !index ? row[k] + lead * stride : r + lead < n_rows ? first + index[r + lead] * stride : row[k];
-        }
+        if (!index && i + LANES <= n_rows)
+            UNROLL for (int k = 0; k < LANES; k++)
+                row[k] = first + (i + k) * stride;
+        else /* Past the end the last row repeats; the caller clears the padding. */
+            UNROLL for (int k = 0; k < LANES; k++) {
+                ptrdiff_t r = i + k < n_rows ? i + k : n_rows - 1;
+                row[k] = first + (index ? index[r] : r) * stride;
+                if (index && r + 16 < n_rows)
+                    PREFETCH(first + index[r + 16] * stride);
+            }
         for (; j + LANES <= n_columns; j += LANES) {
             vec offset = coef ? splat(0) : load(shift + j);
             UNROLL for (int k = 0; k < LANES; k++) {
-                PREFETCH(ahead[k] + j * size);
+                PREFETCH(row[k] + lead + j * size);
                 v[k] = load_as(row[k] + j * size, is_float32) - offset;
             }
             sum = deliver(v, LANES, j, coef, sum, out + i, ld);
@@ -41,7 +45,7 @@ INLINE void transpose_as(const char *first, ptrdiff_t stride, const ptrdiff_t *i
             int rest = (int)(n_columns - j);
             vec offset = coef ? splat(0) : load_some((const char *)(shift + j), 0, rest);
             UNROLL for (int k = 0; k < LANES; k++) {
-                PREFETCH(ahead[k] + j * size);
+                PREFETCH(row[k] + lead + j * size);
                 v[k] = load_some(row[k] + j * size, is_float32, rest) - offset;
             }
             sum = deliver(v, rest, j, coef, sum, out + i, ld);
