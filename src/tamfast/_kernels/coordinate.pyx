@@ -71,8 +71,8 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
         if excess > 0:
             scale = min(scale, l1 / reach)
             conjugate += excess * excess / (2 * net.l2 * factor) if net.l2 * factor else INFINITY
-    if weakest <= UNRESOLVED and size * size > 1e6 * total:
-        # Coefficients cancel a thousandfold along a direction that the products cannot see.
+    if weakest <= 100 * DAMPING and size * size > 1e8 * total:
+        # Four digits of the coefficients cancel, along a pivot that may be all damping.
         return (rss + 2 * penalty) / total
     cdef double gap = penalty + min((1 - scale) * (1 - scale) * rss / 2 - scale * paired,
                                     conjugate - paired)
