@@ -252,6 +252,8 @@ def changed(name, row, value, dtype=object):
         (changed("site", 2, np.nan), "column 'site' has a missing value in row 2", True),
         (FRAME | {"v": FRAME["v"][1:]}, "column 'v' has 299 rows but 'x' has 300", True),
         ({k.replace("kind", "kinds"): v for k, v in FRAME.items()}, "did you mean 'kinds'", True),
+        (FRAME | {"y": FRAME["y"] * 1e-200}, "too small to square", False),
+        (FRAME | {"y": FRAME["y"] * 1e200}, "too large to sum", False),
         (rows_of(FRAME, slice(0)), "no rows", False),
     ],
 )

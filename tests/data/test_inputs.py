@@ -225,3 +225,10 @@ def test_bad_rows_to_predict():
     with pytest.raises(ValueError, match="group="):
         grouped.predict(X)
     assert fit.predict(X[:0]).shape == (0,)
+
+
+def test_groups_keyed_by_a_frame():
+    keys = pl.DataFrame({"a": list("xxxxyyyyy"), "b": [1, 1, 2, 2, 1, 1, 1, 1, 1]})
+    fit = tf.solve(X[:, :0], y, group=keys)
+    assert fit.groups == [("x", 1), ("x", 2), ("y", 1)]
+    assert_allclose(fit.intercept, [y[:2].mean(), y[2:4].mean(), y[4:].mean()])

@@ -30,6 +30,9 @@ def sum_groups(
     if rows.saw_nonfinite or not squares.max() < np.inf:
         table.check_values()
         require_finite_sums(reader.layout, squares)
+    is_faint = squares[:, -2] < 1e-306
+    if is_faint.any() and (np.abs(crosses[is_faint, -2, -1]) > 1e-306).any():
+        raise ValueError("the target is too small to square in float64; rescale it or the weights")
     return GramStack(crosses, shifts, counts, squares[:, -1].copy())
 
 

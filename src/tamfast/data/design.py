@@ -17,7 +17,7 @@ from .arrays import (
     is_sparse,
 )
 from .frames import Frame, as_column, is_series
-from .labels import code_labels, read_labels, sort_levels
+from .labels import code_labels, combine_labels, read_labels, sort_levels
 
 
 class Design:
@@ -139,7 +139,9 @@ class Design:
     def _open_groups(self, group: Any, levels: list[Any] | None) -> None:
         if self.n_stacked:
             raise ValueError("pass either a 3-dimensional X or group=, not both")
-        labels = read_labels(group, "group")
+        keys = Frame(group) if is_frame(group) else None
+        columns = [group] if keys is None else [keys[name] for name in keys.names]
+        labels = combine_labels([read_labels(column, "group") for column in columns])
         if labels.codes.shape != self.shape:
             raise ValueError(self._mismatch("group", labels.codes.shape))
         counted = None

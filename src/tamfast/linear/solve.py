@@ -33,7 +33,7 @@ def solve(
         Not negative. A row of zero weight is ignored, whatever it holds.
     fit_intercept : bool
         Whether to fit an intercept, which is never penalized.
-    group : array (n,) of labels, optional
+    group : array (n,) of labels, or a frame of several such columns, optional
         Fit the rows of each label as a problem of its own.
 
     Examples
