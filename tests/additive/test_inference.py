@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from additive_oracles import sample_frame
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from statsmodels.stats.anova import anova_lm
@@ -194,3 +195,12 @@ def test_bad_input_is_refused(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_noise_estimates_follow_from_the_residuals_and_the_edf():
+    frame = sample_frame()
+    model = tf.AdditiveModel("y ~ s(x) + c(kind)").fit(frame)
+    rss, left = ((frame["y"] - model.predict(frame)) ** 2).sum(), 300 - model.total_edf_
+    assert_allclose(model.residual_df_, left)
+    assert_allclose(model.ml_noise_variance_, rss / 300)
+    assert_allclose(model.residual_sd_, np.sqrt(rss / left))
