@@ -19,6 +19,11 @@ def spare_bytes(needed: float) -> float:
     return _total_bytes() - needed
 
 
+def room_for(count: int, size: int) -> int:
+    """How many of `count` things of `size` bytes the machine can hold."""
+    return count if spare_bytes(count * size) >= 0 else _total_bytes() // size
+
+
 def require_memory(needed: float, what: str, remedy: str = "use fewer columns") -> None:
     spare = spare_bytes(needed)
     if spare < 0:

@@ -10,14 +10,16 @@ from scipy.linalg import lapack
 from .._kernels import passes as kernel
 from .._kernels.passes import Pass, round_exact_products, symmetrize
 from .._kernels.source import Rows
-from .memory import require_gram_memory, spare_bytes
+from .memory import require_gram_memory, room_for
 from .progress import Advance
-from .threads import WORTH_A_THREAD, Split
+from .threads import MOST_THREADS, WORTH_A_THREAD, Split
 
 _GRAIN = 256
 
 
-def _split(rows: Rows, problem: int | None, row_cost: float, most_threads: int = 1024) -> Split:
+def _split(
+    rows: Rows, problem: int | None, row_cost: float, most_threads: int = MOST_THREADS
+) -> Split:
     start, stop = (0, rows.n_positions) if problem is None else rows.span(problem)
     return Split(start, stop, (stop - start) * row_cost, grain=_GRAIN, most_threads=most_threads)
 
@@ -36,10 +38,10 @@ def cross_products(
     """Each problem's Z'WZ, (problems, width, width), and its count of rows with weight."""
     width, n_problems = rows.width, rows.n_problems
     require_gram_memory(width, n_problems)
-    size = 8 * width * width
-    # Every thread but the first needs a matrix of its own.
-    affordable = 2 + int(spare_bytes(size * (n_problems + 1024)) / size + 1022) // 2
-    split = _split(rows, None, rows.gram_cost, max(affordable, 1))
+    # Every thread but the first needs a matrix of its own; they may take half of what is spare.
+    reserved = n_problems + 2
+    spare = room_for(reserved + 2 * MOST_THREADS, 8 * width * width) - reserved
+    split = _split(rows, None, rows.gram_cost, 2 + spare // 2)
     crosses, counts = np.zeros((n_problems, width, width)), np.zeros(n_problems)
     shared = [-1] + [rows.problem_at(edge) for edge in split.edges[1:-1]]
     own_crosses = [None if problem < 0 else np.zeros((width, width)) for problem in shared]

@@ -16,6 +16,8 @@ WORTH_A_THREAD = 150_000
 # A kernel call cannot be interrupted, so work is handed over in slices of about this cost.
 _SLICE = 30_000_000
 
+MOST_THREADS = 1024
+
 _chosen_threads: int | None = None
 _inside_task = threading.local()
 
@@ -104,7 +106,7 @@ def own_thread_only() -> Iterator[None]:
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     # Workers start only when every existing one is busy, so the ceiling costs nothing.
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="tamfast")
+    return ThreadPoolExecutor(max_workers=MOST_THREADS, thread_name_prefix="tamfast")
 
 
 def _after_fork() -> None:
@@ -123,7 +125,13 @@ class Split:
     """
 
     def __init__(
-        self, start: int, stop: int, cost: float, *, grain: int = 1, most_threads: int = 1024
+        self,
+        start: int,
+        stop: int,
+        cost: float,
+        *,
+        grain: int = 1,
+        most_threads: int = MOST_THREADS,
     ) -> None:
         size = stop - start
         worth = min(int(cost // WORTH_A_THREAD), size // grain, most_threads)

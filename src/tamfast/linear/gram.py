@@ -12,7 +12,7 @@ from ..data.design import Design
 from ..data.progress import progress_bar
 from ..solvers.least_squares.fits import fit_sums
 from ..solvers.least_squares.ladder import lasting_sums, merge_lasting
-from ..solvers.rolling.running import RunningSums, sum_rows
+from ..solvers.least_squares.running import RunningSums, sum_rows
 from ..solvers.sums import Sums
 from .solution import Solution
 from .solve import open_problem
@@ -103,10 +103,13 @@ class Gram:
 
     def solve(self, penalty: Any = 0.0, *, fit_intercept: bool = True) -> Solution:
         """As `tf.solve` on the rows, but without them to refine against."""
+        fits = fit_sums(self._sums_to_fit(), penalty, bool(fit_intercept))
+        return Solution(fits, self._single_target, self.feature_names)
+
+    def _sums_to_fit(self) -> Sums:
         if not self.total_weight > 0:
             raise ValueError("this Gram holds no rows with weight")
-        fits = fit_sums(self._sums, penalty, bool(fit_intercept))
-        return Solution(fits, self._single_target, self.feature_names)
+        return self._sums
 
     def _aligned(self, other: "Gram") -> Sums:
         """The other's sums with its columns in this one's order."""

@@ -99,9 +99,11 @@ def open_lasso(
     if isinstance(X, Gram):
         if y is not None or sample_weight is not None:
             raise ValueError("a Gram already holds y and the weights, so pass None for both")
-        if not X.total_weight > 0:
-            raise ValueError("this Gram holds no rows with weight")
-        return GramProblem.of_sums(X._sums, fit_intercept), X._single_target, X.feature_names
+        return (
+            GramProblem.of_sums(X._sums_to_fit(), fit_intercept),
+            X._single_target,
+            X.feature_names,
+        )
     design, suits_gram = open_design(X, y, sample_weight)
     if suits_gram and is_one_alpha and is_worth_screening(design):
         return ScreenedProblem(design, fit_intercept), design.single_target, design.names

@@ -8,6 +8,7 @@ from ..data import passes
 from ..data.arrays import as_numbers
 from ..solvers.least_squares.products import ROUNDING, solve_normal_equations
 from ..solvers.penalty import pack_penalty
+from ..solvers.sums import TOO_LARGE
 from .solve import open_problem
 
 
@@ -28,7 +29,7 @@ def cross_products(X: Any, y: Any, sample_weight: Any = None) -> tuple[np.ndarra
     crosses, counts = passes.cross_products(rows, np.zeros((rows.n_problems, rows.width)))
     if not (np.isfinite(crosses.diagonal(axis1=1, axis2=2)).all() and counts.any()):
         design.check_values()
-        raise ValueError("the data are too large to sum in float64; rescale X, y or the weights")
+        raise ValueError(TOO_LARGE)
     crosses = crosses if design.n_stacked else crosses[0]
     xty = crosses[..., :d, d] if design.single_target else crosses[..., :d, d:-1]
     return crosses[..., :d, :d].copy(), xty.copy()

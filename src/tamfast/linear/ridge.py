@@ -153,6 +153,6 @@ def _strengths(penalties: np.ndarray, weight: float) -> np.ndarray:
 @single_threaded_blas()
 @np.errstate(all="ignore")
 def _fit_gram(gram: Gram, penalties: np.ndarray, fit_intercept: bool) -> RidgeFits:
-    if not gram.total_weight > 0:
-        raise ValueError("this Gram holds no rows with weight")
-    return fit_spectrum(gram._sums, _strengths(penalties, gram.total_weight), fit_intercept)[0]
+    return fit_spectrum(
+        gram._sums_to_fit(), _strengths(penalties, gram.total_weight), fit_intercept
+    )[0]

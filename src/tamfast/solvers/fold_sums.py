@@ -11,7 +11,7 @@ from ..data import passes
 from ..data.design import Design
 from ..data.folds import Cells, require_weight
 from ..data.threads import single_threaded_blas
-from .sums import Sums
+from .sums import TOO_LARGE, Sums
 
 # A residual sum below this share of its terms has fewer than nine digits left.
 _CANCELLED = 1e-7
@@ -28,9 +28,7 @@ class _CellSums:
         self.squares = self.crosses.diagonal(0, 1, 2).copy()
         if not (np.isfinite(self.squares).all() and self.counts.any()):
             design.check_values()
-            raise ValueError(
-                "the data are too large to sum in float64; rescale X, y or the weights"
-            )
+            raise ValueError(TOO_LARGE)
         roots = np.sqrt(np.where(self.weights > 0, self.weights, 1))[:, None]
         sums = self.crosses[:, -1] / roots
         self.offsets = sums / roots

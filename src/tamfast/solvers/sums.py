@@ -6,6 +6,8 @@ import numpy as np
 
 from .triangles import column_norms, qr_triangle, semidefinite_root
 
+TOO_LARGE = "the data are too large to sum in float64; rescale X, y or the weights"
+
 
 def shift_cross(cross: np.ndarray, move: np.ndarray) -> np.ndarray:
     """Cross-products (..., width, width) after `move` (..., width) is added to every row."""

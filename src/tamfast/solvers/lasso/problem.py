@@ -11,12 +11,11 @@ from ...data import passes
 from ...data.arrays import as_numbers
 from ...data.design import Design
 from ...data.threads import WORTH_A_THREAD, map_in_threads
-from ..sums import Sums
+from ..sums import TOO_LARGE, Sums
 
 INTERCEPT, GAP, N_ITER = range(3)
 # At this alpha only the unpenalized coefficients are not zero.
 HUGE_ALPHA = np.array([1e200])
-TOO_LARGE = "the data are too large to sum in float64; rescale X, y or the weights"
 
 
 class Settings(NamedTuple):

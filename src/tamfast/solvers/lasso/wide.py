@@ -14,8 +14,9 @@ from ..._kernels.lasso import BATCH_SIZE, screen
 from ...data.arrays import check_weights, is_sparse
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
+from ..sums import TOO_LARGE
 from .columns import Columns, DenseColumns, SparseColumns
-from .problem import HUGE_ALPHA, INTERCEPT, TOO_LARGE, Paths, Settings, largest_alpha
+from .problem import HUGE_ALPHA, INTERCEPT, Paths, Settings, largest_alpha
 from .working_set import WorkingSet, centre
 
 # A column joins the set when its forecast correlation is this share of its L1 weight. A member

@@ -7,8 +7,9 @@ import numpy as np
 from ..._kernels.lasso import ColumnDescent, GramPath
 from ...data.memory import require_memory
 from ...data.threads import Split
+from ..sums import TOO_LARGE
 from .columns import Columns, DenseColumns
-from .problem import TOO_LARGE, Settings
+from .problem import Settings
 from .sweeps import ResidualSolver
 
 # Sets up to the first size always have a Gram, and sets past the second never do.

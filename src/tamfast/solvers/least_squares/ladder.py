@@ -10,7 +10,7 @@ from ..._kernels.source import Rows
 from ...data import passes
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty
-from ..sums import Sums
+from ..sums import TOO_LARGE, Sums
 from ..triangles import column_norms
 from .collinear import eliminate
 from .factorization import Factorization, factor_dependent, solve_by_qr
@@ -72,7 +72,7 @@ def with_intercept(coef: np.ndarray, sums: Sums, fit_intercept: bool) -> np.ndar
 
 def require_finite(sums: Sums) -> Sums:
     if not (np.isfinite(sums.matrix).all() and np.isfinite(sums.total_weight)):
-        raise ValueError("the data are too large to sum in float64; rescale X, y or the weights")
+        raise ValueError(TOO_LARGE)
     return sums
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ...data import passes
 from ...data.threads import single_threaded_blas
 from ..convergence import ConvergenceWarning
+from ..sums import TOO_LARGE
 from .losses import Loss
 from .working import WorkingModel
 
@@ -87,7 +88,7 @@ def _first_model(loss: Loss) -> WorkingModel:
     model = loss.evaluate(loss.start())
     if not model.is_finite().all():
         loss.data.check_values()
-        raise ValueError("the data are too large to sum in float64; rescale X, y or the weights")
+        raise ValueError(TOO_LARGE)
     return model
 
 

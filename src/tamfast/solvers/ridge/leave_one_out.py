@@ -8,7 +8,7 @@ from ...data import passes
 from ...data.design import Design
 from ...data.threads import Split
 from ..least_squares.fits import fit_sums
-from ..rolling.running import sum_rows
+from ..least_squares.running import sum_rows
 from ..sums import Sums
 from ..triangles import invert_triangle, qr_triangle
 from .spectrum import Band, RidgeFits

@@ -13,7 +13,7 @@ from ...data.design import Design
 from ...data.folds import Cells, require_weight
 from ...data.threads import single_threaded_blas
 from ..fold_sums import Fold, sum_folds
-from ..rolling.running import sum_rows
+from ..least_squares.running import sum_rows
 from ..sums import Sums
 from .dual import fit_dual
 from .leave_one_out import leave_one_out

@@ -9,9 +9,9 @@ from ...data import passes
 from ...data.arrays import is_sparse
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
-from ..least_squares.first_rung import attempt_sums
-from ..least_squares.ladder import is_sound, lasting_sums, merge_lasting
 from ..sums import Sums
+from .first_rung import attempt_sums
+from .ladder import is_sound, lasting_sums, merge_lasting
 
 
 def sum_rows(design: Design) -> Sums:
