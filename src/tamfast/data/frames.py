@@ -11,7 +11,7 @@ from .arrays import as_array, as_numbers
 
 # As Polars and Arrow name them. For a short column, narwhals costs more than the fit.
 _PLAIN_FLOATS = frozenset({"Float64", "Float32", "double", "float"})
-# Up to so many rows or values, one copy of a pandas frame costs less than visiting its columns.
+# Up to so many rows or values, one copy of a frame costs less than visiting its columns.
 _FEW_ROWS, _FEW_VALUES = 2048, 2**20
 
 
@@ -92,6 +92,10 @@ class Frame:
             return
         import narwhals
 
+        if type(native).__name__ == "RecordBatch":  # Which narwhals does not read.
+            import pyarrow
+
+            self.native = native = pyarrow.table(native)
         try:
             self._frame = narwhals.from_native(native, eager_only=True)
         except TypeError:
@@ -113,16 +117,15 @@ class Frame:
 
     def matrix(self, names: list[Any]) -> np.ndarray | list[np.ndarray]:
         """As `numbers`, but as one array where that is quicker."""
-        if (
-            self._frame is not None
-            and self._frame.implementation.is_pandas()
-            and names == self.names
-        ):
-            n_rows = len(self.native)
-            if n_rows <= _FEW_ROWS or n_rows * len(names) <= _FEW_VALUES:
-                whole = self.native.to_numpy()
-                if whole.dtype.kind in "fiub":
-                    return as_numbers(whole, "X")
+        if self._frame is not None and names == self.names:
+            library, n_rows = self._frame.implementation, len(self.native)
+            if library.is_pandas():
+                as_one = n_rows <= _FEW_ROWS or n_rows * len(names) <= _FEW_VALUES
+            else:  # Polars would turn dates among the numbers into numbers.
+                as_one = library.is_polars() and n_rows <= _FEW_ROWS
+                as_one = as_one and all(kind.is_float() for kind in self.native.dtypes)
+            if as_one and (whole := self.native.to_numpy()).dtype.kind in "fiub":
+                return as_numbers(whole, "X")
         return self.numbers(names)
 
     def numbers(self, names: list[Any]) -> list[np.ndarray]:
