@@ -58,19 +58,27 @@ class _SingleThreadedBlas(ContextDecorator):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users: list[int] = []
-        self._limit: Any = None
+        self._limits: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = blas_controller().limit(limits=1)
+                # Several times quicker than `limit`, which describes each library anew.
+                libraries = blas_controller().lib_controllers
+                self._limits = [(library, library.num_threads) for library in libraries]
+                for library in libraries:
+                    library.set_num_threads(1)
             self._users.append(threading.get_ident())
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users.remove(threading.get_ident())
             if not self._users:
-                self._limit.restore_original_limits()
+                self._restore()
+
+    def _restore(self) -> None:
+        for library, n_threads in self._limits:
+            library.set_num_threads(n_threads)
 
     def forget_other_threads(self) -> None:
         """Only the forking thread lives on in a child."""
@@ -78,7 +86,7 @@ class _SingleThreadedBlas(ContextDecorator):
         held = bool(self._users)
         self._users = [user for user in self._users if user == threading.get_ident()]
         if held and not self._users:
-            self._limit.restore_original_limits()
+            self._restore()
 
 
 _guard = _SingleThreadedBlas()
