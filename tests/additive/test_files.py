@@ -195,3 +195,13 @@ def test_permissions_and_links_are_those_of_a_plain_write(path):
     line().save(link)
     assert link.is_symlink()
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
+
+
+def test_a_model_that_would_not_load_is_not_saved(path):
+    effect = Spline("x")
+    effect.weight = None
+    model = tf.AdditiveModel([Spline("x")], target="y").fit(TRAIN)
+    model.get_params()["formula"][0] = effect
+    with pytest.raises(ValueError, match=r"cannot be saved.*'weight'"):
+        model.save(path)
+    assert not list(path.parent.iterdir())

@@ -4,7 +4,6 @@ Nothing is compressed, so that reading takes memory in proportion to the file's 
 """
 
 import os
-import secrets
 import shutil
 import struct
 import zlib
@@ -15,32 +14,35 @@ MAGIC, VERSION = b"\x89TAMFAST", 1
 _HEADER, _CHECKSUM = struct.Struct("<8sIQQ"), struct.Struct("<I")
 
 
-def write_file(path: Path, text: bytes, data: bytes) -> None:
+def write_file(path: str, text: bytes, data: bytes) -> None:
     """Replaces the file in one step, or leaves it as it was."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save to {str(path)!r}: its folder does not exist")
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot save to {str(path)!r}: it exists, and is not a regular file")
+    target = os.path.realpath(path) if os.path.islink(path) else path
+    folder, is_replaced = os.path.dirname(target) or os.curdir, os.path.exists(target)
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(f"cannot save to {path!r}: its folder does not exist")
+    if is_replaced and not os.path.isfile(target):
+        raise OSError(f"cannot save to {path!r}: it exists, and is not a regular file")
     head = _HEADER.pack(MAGIC, VERSION, len(text), len(data)) + text
     # Not from `tempfile`, whose files only their owner may read.
-    draft = target.with_name(f".tamfast-{secrets.token_hex(8)}")
+    draft = os.path.join(folder, f".tamfast-{os.urandom(8).hex()}")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
+        with open(draft, "xb") as file:
+            if is_replaced:
                 shutil.copymode(target, draft)
             file.writelines([head, data, _CHECKSUM.pack(zlib.crc32(data, zlib.crc32(head)))])
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+            if is_replaced:  # A power cut must not lose the old file and the new one.
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, target)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
 
 
-def read_file(path: Path) -> tuple[bytes, bytes]:
+def read_file(path: str) -> tuple[bytes, bytes]:
     """The text and the data."""
-    name = repr(str(path))
-    with path.open("rb") as file:
+    name = repr(path)
+    with open(path, "rb") as file:
         header, size = file.read(_HEADER.size), os.fstat(file.fileno()).st_size
         if not MAGIC.startswith(header[: len(MAGIC)]):
             raise ValueError(f"{name} is not a tamfast model file")

@@ -1,7 +1,6 @@
 """Effects to and from their attributes, with no code in the effects themselves."""
 
 import functools
-import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,16 +22,21 @@ def built_in_effects() -> dict[str, type]:
     return {kind.__name__: kind for kind in kinds}
 
 
+@functools.lru_cache
+def _members_of(kind: type) -> tuple[set[str], set[str]]:
+    """The names of the class's methods and properties, and of the cached ones among those."""
+    members = {name: value for base in kind.__mro__[::-1] for name, value in vars(base).items()}
+    code = {name for name, value in members.items() if hasattr(value, "__get__")}
+    return code, {name for name in code if isinstance(members[name], functools.cached_property)}
+
+
 def attributes_of(effect: Effect | Offset) -> dict[str, Any]:
     """All but the model's rules and cached properties, which loading supplies again."""
-    kind, state = type(effect), object.__getstate__(effect)
+    kind: type = type(effect)
+    state, cached = object.__getstate__(effect), _members_of(kind)[1]
     if not isinstance(state, dict):
         raise TypeError(f"a model file cannot hold the __slots__ of {kind.__name__}")
-    return {
-        name: value
-        for name, value in state.items()
-        if name != "rules" and not isinstance(getattr(kind, name, None), functools.cached_property)
-    }
+    return {name: value for name, value in state.items() if name != "rules" and name not in cached}
 
 
 def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -47,7 +51,8 @@ def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
         parts, given["extrapolate"] = given["parts"], None
     if isinstance(period := given.get("period"), Period):
         given["period"] = period.start, period.stop
-    bases = [base for base in kind.__mro__[::-1] if base in built_in_effects().values()]
+    built_in = built_in_effects().values()
+    bases = [base for base in kind.__mro__[::-1] if base in built_in]
     defaults: dict[str, Any] = {}
     # Effect comes first, and any built-in subclass calls its constructor as it sees fit.
     for base in bases[1:] or bases:
@@ -76,10 +81,9 @@ class EffectClasses:
 
     @staticmethod
     def build(kind: type, attributes: dict[str, Any], rules: Rules) -> Any:
-        for name in attributes:
-            # A file sets data only: it cannot replace a method or a property.
-            if hasattr(inspect.getattr_static(kind, name, None), "__get__"):
-                raise ValueError(f"{kind.__name__} cannot have the attribute {name!r}")
+        # A file sets data only: it cannot replace a method or a property.
+        if code := attributes.keys() & _members_of(kind)[0]:
+            raise ValueError(f"{kind.__name__} cannot have the attribute {min(code)!r}")
         effect: Any = object.__new__(kind)
         vars(effect).update(_checked_defaults(kind, attributes) | attributes, rules=rules)
         return effect

@@ -26,11 +26,10 @@ def _require(condition: Any, fault: str) -> None:
 
 
 def _numbers(value: Any, name: str, *shape: int, least: float = -np.inf) -> np.ndarray:
-    _require(
-        isinstance(value, np.ndarray) and value.dtype == float and value.shape == shape,
-        f"{name!r} must be a float64 array of shape {shape}",
-    )
-    _require(np.isfinite(value).all() and (value >= least).all(), f"{name!r} is out of range")
+    if not (isinstance(value, np.ndarray) and value.dtype == float and value.shape == shape):
+        raise ValueError(f"{name!r} must be a float64 array of shape {shape}")
+    if np.count_nonzero(np.isfinite(value) & (value >= least)) < value.size:
+        raise ValueError(f"{name!r} is out of range")
     return np.ascontiguousarray(value)
 
 
@@ -116,7 +115,7 @@ def _layout(spec: Specification, survey: Survey, crosses: Any) -> Layout:
         n_inputs = [len(margin.inputs()) for margin in effect.margins()]
         height, count = (spectrum.n_coordinates,) * 2
         if spectrum.basis is not None:
-            height, count = np.multiply(spectrum.basis.shape, spectrum.n_repeats)
+            height, count = (size * spectrum.n_repeats for size in spectrum.basis.shape)
         _require(
             math.prod(basis.n_columns for basis in bases) == sizes[term] == height
             and count == spectrum.n_coordinates

@@ -19,6 +19,10 @@ from .file_effects import EffectClasses, attributes_of, built_in_effects
 
 _DTYPES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
 _DTYPES += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+_STORED = {name: np.dtype(name).newbyteorder("<") for name in _DTYPES}
+_NAMES = {dtype.newbyteorder(order): name for name, dtype in _STORED.items() for order in "<>"}
+# The types whose every value is JSON as it is.
+_JSON = {str, int, bool, type(None)}
 
 
 def _iso(value: Any) -> list[str]:
@@ -63,27 +67,36 @@ def _pandas_label(tag: str, parts: list[Any]) -> Any:
 
 
 class Encoder:
-    """Gathers the arrays' bytes in `data`, and the user's classes in `classes`."""
+    """Gathers the arrays' bytes in `data`, and the user's classes in `classes`.
+
+    `is_plain` holds while every value is finite and of a type that decodes to its very equal.
+    """
 
     def __init__(self) -> None:
         self.data = io.BytesIO()
         self.classes: list[type] = []
+        self.is_plain = True
+
+    def members(self, section: dict[str, Any]) -> dict[str, Any]:
+        return {name: x if type(x) in _JSON else self.encode(x) for name, x in section.items()}
 
     def encode(self, value: Any) -> Any:
-        if type(value) in (np.ndarray, np.memmap):
-            return {"array": self._array(value)}
-        if isinstance(value, np.generic) and value.dtype.name in _DTYPES:
-            return {"scalar": self._array(np.asarray(value))}
-        if isinstance(value, str | int | None) or (
-            isinstance(value, float) and math.isfinite(value)
-        ):
+        kind = type(value)
+        if kind in _JSON or (kind is float and math.isfinite(value)):
             return value
-        if isinstance(value, list):
-            return [self.encode(item) for item in value]
+        if kind in (np.ndarray, np.memmap):
+            return {"array": self._array(value)}
         if isinstance(value, Effect | Offset):
             return self._effect(value)
-        for tag, (kind, parts_of, _) in _TAGS.items():
-            if isinstance(value, kind):
+        self.is_plain &= kind in (list, tuple, dict, Period)
+        if isinstance(value, list):
+            return [item if type(item) in _JSON else self.encode(item) for item in value]
+        if isinstance(value, np.generic) and value.dtype in _NAMES:
+            return {"scalar": self._array(np.asarray(value))}
+        if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+            return value
+        for tag, (tagged, parts_of, _) in _TAGS.items():
+            if issubclass(kind, tagged):
                 return {tag: self.encode(list(parts_of(value)))}
         if pd := sys.modules.get("pandas"):
             if isinstance(value, pd.Interval):
@@ -93,19 +106,20 @@ class Encoder:
         raise TypeError(f"a model file cannot hold {value!r}, of type {type(value).__name__}")
 
     def _array(self, array: np.ndarray) -> dict[str, Any]:
-        if array.dtype.name not in _DTYPES:
+        if not (name := _NAMES.get(array.dtype)):
             raise TypeError(f"a model file cannot hold an array of {array.dtype}; use a list")
         # The order is kept because the last bits of a matrix product depend on it.
         order: Any = "F" if array.flags.fnc else "C"
         offset = self.data.tell()
-        self.data.write(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes(order))
-        return {"dtype": array.dtype.name, "shape": array.shape, "order": order, "offset": offset}
+        self.data.write(array.astype(_STORED[name], copy=False).tobytes(order))
+        self.is_plain &= np.count_nonzero(np.isfinite(array)) == array.size
+        return {"dtype": name, "shape": array.shape, "order": order, "offset": offset}
 
     def _effect(self, effect: Effect | Offset) -> dict[str, Any]:
         kind, attributes = type(effect), {}
         for name, value in attributes_of(effect).items():
             try:
-                attributes[name] = self.encode(value)
+                attributes[name] = value if type(value) in _JSON else self.encode(value)
             except TypeError as error:
                 raise TypeError(f"{error}; it is in {name!r} of {effect!r}") from None
         is_built_in = kind in built_in_effects().values()
@@ -122,10 +136,13 @@ class Decoder:
         self.data, self.classes, self.rules = data, classes, Rules()
         self._unread = len(data)
 
+    def members(self, section: dict[str, Any]) -> dict[str, Any]:
+        return {name: x if type(x) in _JSON else self.decode(x) for name, x in section.items()}
+
     def decode(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self.decode(item) for item in value]
-        if not isinstance(value, dict):
+        if type(value) is list:
+            return [item if type(item) in _JSON else self.decode(item) for item in value]
+        if type(value) is not dict:
             return value
         ((tag, content),) = value.items()
         if tag in ("array", "scalar"):
@@ -133,8 +150,7 @@ class Decoder:
             return array if tag == "array" else array[()]
         if tag in ("effect", "user_effect"):
             kind = self.classes.find(content["class"], tag == "effect")
-            attributes = {name: self.decode(x) for name, x in content["attributes"].items()}
-            return self.classes.build(kind, attributes, self.rules)
+            return self.classes.build(kind, self.members(content["attributes"]), self.rules)
         if tag in ("pandas_interval", "pandas_period"):
             return _pandas_label(tag, self.decode(content))
         return _TAGS[tag][2](*self.decode(content))
@@ -142,7 +158,7 @@ class Decoder:
     def _array(self, dtype: str, shape: list[int], order: Any, offset: int) -> np.ndarray:
         if dtype not in _DTYPES or not all(type(n) is int and 0 <= n < 2**31 for n in shape):
             raise ValueError(f"an array cannot have the type {dtype!r} and the shape {shape!r}")
-        stored, count = np.dtype(dtype).newbyteorder("<"), math.prod(shape)
+        stored, count = _STORED[dtype], math.prod(shape)
         # Arrays must not each copy the same bytes, nor an empty one have vast other axes.
         self._unread -= count * stored.itemsize
         if self._unread < 0 or math.prod(filter(None, shape)) > len(self.data):

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..solvers.families import as_family
@@ -34,14 +33,16 @@ class Saving(ModelBase):
             "fit": fit_section(fitted),
         }
         document: dict[str, Any] = {
-            name: {key: encoder.encode(value) for key, value in section.items()}
-            for name, section in sections.items()
+            name: encoder.members(section) for name, section in sections.items()
         }
         document["terms"] = encoder.encode(fitted.layout.spec.effects)
         text, data = json.dumps(document, allow_nan=False).encode(), encoder.data.getvalue()
-        # A file that would not load must fail now, while its model still exists.
-        _model_of(text, data, EffectClasses(encoder.classes), "this model cannot be saved")
-        write_file(Path(path), text, data)
+        # A formula's model of plain values comes back as it was. The user's own objects may not,
+        # and a file that would not load must fail now, while its model still exists.
+        is_formula = type(self._arguments["formula"]) is type(self._arguments["family"]) is str
+        if not (is_formula and encoder.is_plain):
+            _model_of(text, data, EffectClasses(encoder.classes), "this model cannot be saved")
+        write_file(os.fspath(path), text, data)
 
 
 def load(path: str | os.PathLike[str], effects: Iterable[type] = ()) -> "AdditiveModel":
@@ -71,8 +72,8 @@ def load(path: str | os.PathLike[str], effects: Iterable[type] = ()) -> "Additiv
     ...     tf.load(f"{folder}/line.tamfast").predict({"x": [1.5]}).round(6)
     array([4.])
     """
-    classes, path = EffectClasses(effects), Path(path)
-    return _model_of(*read_file(path), classes, f"{str(path)!r} is inconsistent")
+    classes, path = EffectClasses(effects), os.fspath(path)
+    return _model_of(*read_file(path), classes, f"{path!r} is inconsistent")
 
 
 def _model_of(text: bytes, data: bytes, classes: EffectClasses, failure: str) -> "AdditiveModel":
@@ -81,7 +82,7 @@ def _model_of(text: bytes, data: bytes, classes: EffectClasses, failure: str) ->
     decoder = Decoder(data, classes)
 
     def section(name: str) -> dict[str, Any]:
-        return {key: decoder.decode(value) for key, value in document[name].items()}
+        return decoder.members(document[name])
 
     try:
         document = json.loads(text)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..report.panels import Curves, Surface
-from ..solvers.inference_families import has_distribution
+from ..solvers.inference.distributions import has_distribution
 from .base import ModelBase
 from .panels import Panels
 from .selection import select_groups, select_terms

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..solvers.inference.distributions import log_densities, slope_and_variance
 from ..solvers.inference.noise import log_weights
 from ..solvers.inference.posterior import (
     Diagnostics,
@@ -13,7 +14,6 @@ from ..solvers.inference.posterior import (
     times_weights,
 )
 from ..solvers.inference.robust import Sandwich, require_fitted_weights
-from ..solvers.inference_families import log_densities, slope_and_variance
 from .fitted import Fitted
 from .layout import Reader
 from .uncertainty import Uncertainty

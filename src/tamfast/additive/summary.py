@@ -6,8 +6,8 @@ import numpy as np
 
 from ..effects import Linear
 from ..report.table import Table, stacked_columns
+from ..solvers.inference.distributions import has_distribution
 from ..solvers.inference.posterior import root_norms
-from ..solvers.inference_families import has_distribution
 from .fitted import Fitted
 from .selection import group_name
 from .uncertainty import Uncertainty

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..data.threads import map_in_threads
+from ..solvers.inference.distributions import require_distribution
 from ..solvers.inference.noise import Noise
 from ..solvers.inference.posterior import Posterior
-from ..solvers.inference_families import require_distribution
-from ..solvers.inference_terms import term_p_values
+from ..solvers.inference.terms import term_p_values
 from ..solvers.smoothing import posterior_root
 from .fitted import Fitted
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .families import Family
+from ..families import Family
 
 
 def has_distribution(family: Family) -> bool:

@@ -8,10 +8,10 @@ rule of Liu and Xie (2020) joins these. A term with equal penalties, or none, ha
 
 import numpy as np
 
-from ..data.threads import Split, single_threaded_blas
-from .inference.noise import Noise
-from .smoothing import Plan
-from .triangles import invert_triangle
+from ...data.threads import Split, single_threaded_blas
+from ..smoothing import Plan
+from ..triangles import invert_triangle
+from .noise import Noise
 
 # Added to a unit diagonal, it lets Cholesky pass through dependent coordinates.
 _RIDGE = 1e-11
