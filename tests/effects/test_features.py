@@ -179,6 +179,17 @@ def test_a_large_sample_depends_on_neither_order_nor_chunks_nor_target(rng):
     assert_allclose(np.quantile(whole.points, [0.25, 0.5, 0.75]), [-0.5, 0, 0.5], atol=0.03)
 
 
+@pytest.mark.parametrize(
+    "term", ["rbf(x, 9, others=z)", "rbf(x, 9, kernel=tps)", "t(x, 3, 2, None, quantile)"]
+)
+@pytest.mark.parametrize("group", [None, "site"])
+def test_a_large_sample_does_not_depend_on_units(term, group):
+    frame = sample_frame(3 * SAMPLE_ROWS)
+    moved = frame | {"x": 1.8 * frame["x"] + 32, "z": frame["z"] / 1000}
+    model = tf.AdditiveModel(f"y ~ {term}", group=group)
+    assert_allclose(model.fit(moved).predict(moved), model.fit(frame).predict(frame), atol=1e-6)
+
+
 def test_repeated_rows_do_not_crowd_others_out_of_the_sample():
     x = np.arange(24).repeat(np.arange(24) * 200 + 1)
     effect = learned(tf.AdditiveModel([Sampler("x")], target="y").fit({"x": x, "y": x % 2}))

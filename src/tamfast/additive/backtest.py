@@ -73,7 +73,7 @@ class _History:
         self._table, self._periods, self._first, self._stop = table, periods, first, stop
         initial = take_rows(table, periods.rows(first, stop))
         survey = survey_of(initial)
-        layout = Layout.learn(table.spec, survey)
+        layout = Layout.learn(table.spec, survey, lambda scaling: scaling.draw(initial))
         fitted = solve_sums(layout, sum_groups(layout.open(initial)))
         # Later groups and declared levels get their places now, and no weight until they have rows.
         places = extended_survey(layout, survey_of(table))

@@ -72,26 +72,20 @@ def _reopener(source: Any) -> Callable[[], Iterable[Any]]:
     return lambda: source
 
 
-def _as_frame(chunk: Any) -> Frame:
-    if type(chunk).__name__ == "RecordBatch":  # Which narwhals does not read.
-        import pyarrow
-
-        chunk = pyarrow.table(chunk)
-    return Frame(chunk)
-
-
 def fit_source(spec: Specification, source: Any, sample_weight: Any, progress: bool) -> Fitted:
     require_gaussian(spec, "fit_chunks")
     require_weight_column(sample_weight)
     reopen = _reopener(source)
 
-    def fold(label: str, total: int | None, step: Callable[[Any, Table], Any]) -> tuple[Any, int]:
-        nonlocal spec
+    total: int | None = None
+
+    def fold(label: str, step: Callable[[Any, Table], Any]) -> Any:
+        nonlocal spec, total
         result, n_rows = None, 0
         with progress_bar(progress, label, total, "rows") as advance:
             for index, chunk in enumerate(reopen()):
                 with naming(f"chunk {index}"):
-                    frame = _as_frame(chunk)
+                    frame = Frame(chunk)
                     if frame.n_rows == 0:
                         continue
                     if total is None and result is None:
@@ -100,20 +94,20 @@ def fit_source(spec: Specification, source: Any, sample_weight: Any, progress: b
                     result = step(result, table)
                 n_rows += table.n_rows
                 advance(table.n_rows)
-        return result, n_rows
+        if total not in (None, n_rows):
+            raise ValueError(
+                f"the source gave {total:,} rows at first and {n_rows:,} when read again; "
+                "it must start afresh each time, and give the same rows"
+            )
+        total = n_rows
+        return result
 
-    survey, n_rows = fold(
-        "Surveying",
-        None,
-        lambda seen, table: survey_of(table) if seen is None else seen.merged(survey_of(table)),
-    )
+    def merged(label: str, look: Callable[[Table], Any]) -> Any:
+        return fold(label, lambda seen, t: look(t) if seen is None else seen.merged(look(t)))
+
+    survey = merged("Surveying", survey_of)
     if survey is None:
         raise ValueError("there are no rows to fit: the source is empty")
-    layout = Layout.learn(spec, survey)
-    sums, n_again = fold("Summing", n_rows, lambda sums, table: add_rows(sums, layout.open(table)))
-    if n_again != n_rows:
-        raise ValueError(
-            f"the source gave {n_rows:,} rows at first and {n_again:,} when read again; "
-            "it must start afresh each time, and give the same rows"
-        )
+    layout = Layout.learn(spec, survey, lambda scaling: merged("Sampling", scaling.draw))
+    sums = fold("Summing", lambda sums, table: add_rows(sums, layout.open(table)))
     return solve_sums(layout, sums, progress)

@@ -21,7 +21,7 @@ from .table import Table
 def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: bool) -> Fitted:
     spec = spec.for_frame(frame)
     table = Table(frame, spec, fitting=True, sample_weight=sample_weight)
-    layout = Layout.learn(spec, survey_of(table))
+    layout = Layout.learn(spec, survey_of(table), lambda scaling: scaling.draw(table))
     if not spec.family.is_gaussian:
         with progress_bar(progress, "Reweighting", None, "passes") as advance:
             fitted, outcome = fit_reweighted(layout.open(table), advance)

@@ -1,6 +1,7 @@
 """Learned effects placed in a Gram's columns, and opened on a table as a row source."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from ..data.labels import Labels
 from ..data.memory import require_memory
 from ..effects import Effect, Factor
 from ..solvers.smoothing import Plan
+from .sample import Sample
 from .scaling import Scaling
 from .specification import Specification
 from .survey import Survey, positions, require_same_times
@@ -48,10 +50,17 @@ class Layout:
             at += sizes[term]
 
     @classmethod
-    def learn(cls, spec: Specification, survey: Survey) -> "Layout":
-        """Lets the fresh effects of `Specification.for_frame` learn from all the training rows."""
+    def learn(
+        cls, spec: Specification, survey: Survey, redraw: Callable[[Scaling], Sample] | None = None
+    ) -> "Layout":
+        """Lets the fresh effects of `Specification.for_frame` learn from all the training rows.
+
+        `redraw` gives `Scaling.draw` of those rows. It is called if the survey's sample is partial.
+        """
         if not survey.groups:
             raise ValueError("there are no rows to fit: the data is empty, or no row has weight")
+        if redraw and survey.sample and survey.sample.is_partial:
+            survey = replace(survey, sample=redraw(Scaling(spec, survey)))
         training = Scaling(spec, survey)
         for effect in spec.effects:
             effect.learn(training)

@@ -3,6 +3,7 @@
 import numbers
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,8 @@ class Sample:
     level_sums: dict[tuple[Any, ...], float]
 
     @classmethod
-    def of(cls, table: Table) -> "Sample":
+    def of(cls, table: Table, cells: Callable[[Any], np.ndarray] | None = None) -> "Sample":
+        """Rows count as one if they are equal, or else if each numeric column's `cells` are."""
         margins = [margin for margin in table.spec.margins if margin.needs_sample]
         placed = [margin for margin in margins if isinstance(margin, Factor) and margin.coords]
         sources = [source for m in margins if m not in placed for source in m.inputs()]
@@ -43,14 +45,16 @@ class Sample:
         names = [*table.spec.group_columns, *(s.column for s in sources if s.kind == "labels")]
         coded = {name: table.labels[name] for name in names}
         hashed = [np.array([_number_for(v) for v in c.levels])[c.codes] for c in coded.values()]
-        keys = _hash([*numeric.values(), *hashed], table.n_rows)[counted]
-        rows, totals = _lowest(keys if sources else keys[:0], weights[counted])
+        places = [cells(name) if cells else column for name, column in numeric.items()]
+        keys = _hash(places + hashed, table.n_rows)[counted]
+        numeric = {name: column[counted] for name, column in numeric.items()}
+        rows, totals, numeric = _lowest(keys if sources else keys[:0], weights[counted], numeric)
         at = rows if table.counted is None else np.flatnonzero(table.counted)[rows]
         return cls(
             keys[rows],
             totals,
             float(weights.sum()),
-            {name: column[at].astype(float) for name, column in numeric.items()},
+            numeric,
             {
                 n: np.fromiter(c.levels, object, len(c.levels))[c.codes[at]]
                 for n, c in coded.items()
@@ -59,31 +63,34 @@ class Sample:
         )
 
     def merged(self, other: "Sample") -> "Sample":
-        keys = np.concatenate([self.keys, other.keys])
-        rows, totals = _lowest(keys, np.concatenate([self.weights, other.weights]))
+        def joined(own: dict[Any, np.ndarray], added: dict[Any, np.ndarray]) -> dict[Any, Any]:
+            return {name: np.concatenate([own[name], added[name]]) for name in own}
+
+        keys, weights = np.append(self.keys, other.keys), np.append(self.weights, other.weights)
+        rows, totals, numeric = _lowest(keys, weights, joined(self.numbers, other.numbers))
         level_sums = Counter(self.level_sums)
         level_sums.update(other.level_sums)
-
-        def joined(own: dict[Any, np.ndarray], added: dict[Any, np.ndarray]) -> dict[Any, Any]:
-            return {name: np.concatenate([own[name], added[name]])[rows] for name in own}
-
         return Sample(
             keys[rows],
             totals,
             self.total_weight + other.total_weight,
-            joined(self.numbers, other.numbers),
-            joined(self.labels, other.labels),
+            numeric,
+            {name: column[rows] for name, column in joined(self.labels, other.labels).items()},
             dict(level_sums),
         )
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some distinct rows were not drawn."""
+        is_whole = np.isclose(self.weights.sum(), self.total_weight, 1e-9, 0)
+        return len(self.keys) == SAMPLE_ROWS and not is_whole
 
     def represented_weights(self) -> np.ndarray:
         """Each row's own weight if all rows were drawn, and otherwise an equal share.
 
         A much repeated row that happened to be drawn would outweigh the rest of a partial draw.
         """
-        if len(self.keys) < SAMPLE_ROWS or np.isclose(
-            self.weights.sum(), self.total_weight, 1e-9, 0
-        ):
+        if not self.is_partial:
             return self.weights
         return np.full(SAMPLE_ROWS, self.total_weight / SAMPLE_ROWS)
 
@@ -105,8 +112,10 @@ def _hash(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
     return keys
 
 
-def _lowest(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A row for each of the lowest distinct keys, and the total weight of each key."""
+def _lowest(
+    keys: np.ndarray, weights: np.ndarray, numeric: dict[Any, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, dict[Any, np.ndarray]]:
+    """For each of the lowest distinct keys: a row, the total weight and each column's least."""
     # Keys are uniform, so unless most repeat, those below this limit are enough to sort.
     share = 1.25 * SAMPLE_ROWS / max(len(keys), 1)
     rows = np.flatnonzero(keys < np.uint64(share * 2.0**64)) if share < 1 else np.arange(0)
@@ -114,9 +123,13 @@ def _lowest(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     if len(distinct) < SAMPLE_ROWS:
         rows = np.arange(len(keys))
         distinct, which = np.unique(keys, return_inverse=True)
-    chosen = np.empty(len(distinct), np.intp)
+    rows, which = rows[which < SAMPLE_ROWS], which[which < SAMPLE_ROWS]
+    chosen = np.empty(min(len(distinct), SAMPLE_ROWS), np.intp)
     chosen[which] = rows
-    return chosen[:SAMPLE_ROWS], np.bincount(which, weights[rows])[:SAMPLE_ROWS]
+    least = {name: np.full(len(chosen), np.inf) for name in numeric}
+    for name, column in numeric.items():
+        np.minimum.at(least[name], which, column[rows].astype(float))
+    return chosen, np.bincount(which, weights[rows]), least
 
 
 def _level_sums(table: Table, factor: Factor, weights: np.ndarray) -> list[tuple[Any, float]]:

@@ -9,6 +9,11 @@ from ..effects.arguments import Period
 from .sample import Sample
 from .specification import Specification
 from .survey import Survey, positions
+from .table import Table
+
+# Cells in half a range: wide enough that rounding all but never moves a value to the next one, and
+# irrational, so that no regular spacing of values falls on their edges.
+_CELLS = 2**22 * np.pi
 
 
 class Scaling:
@@ -67,6 +72,21 @@ class Scaling:
 
     def declared_order(self, column: Any) -> list[Any] | None:
         return self.survey.orders.get(column)
+
+    def draw(self, table: Table) -> Sample:
+        """A sample by each row's place in its group's ranges, which no change of units moves."""
+        labels, group = table.group_labels, np.zeros(1, np.intp)
+        if labels is not None:
+            at = np.minimum(positions(labels.levels, self.survey.groups), len(self._centres) - 1)
+            group = at[labels.codes]
+
+        @np.errstate(all="ignore")  # A row that does not count may hold anything.
+        def cells(column: Any) -> np.ndarray:
+            j = self.survey.columns.index(column)
+            centred = table.numbers[column] - self._centres[group, j]
+            return np.rint(centred * self._scales[group, j] * _CELLS)
+
+        return Sample.of(table, cells)
 
     def _sample(self) -> Sample:
         if self.survey.sample is None:
