@@ -106,7 +106,7 @@ def test_the_start_from_a_subsample_changes_no_answer(family, rng, monkeypatch):
     model = tf.AdditiveModel("y ~ s(x) + s(noise)", group="w", family=family)
     data["w"] = data["w"] > 1
     predictions = model.fit(data).predict(data)
-    monkeypatch.setattr("tamfast.solvers.reweighting.working._SAMPLE_SHARE", 1)
+    monkeypatch.setattr("tamfast.solvers.reweighting.observations._SAMPLE_SHARE", 1)
     assert_allclose(predictions, model.fit(data).predict(data), rtol=1e-3)
 
 

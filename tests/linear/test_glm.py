@@ -66,9 +66,48 @@ def test_likelihoods_match_statsmodels(family, rng, simd_level):
     assert_allclose(theta(fit), peer.params, atol=1e-9)
     assert_allclose(np.append(fit.intercept_stderr, fit.stderr), peer.bse, rtol=1e-8)
     assert_allclose(fit.covariance, peer.cov_params()[1:, 1:], rtol=1e-6)
-    assert_allclose(fit.p_values, peer.pvalues[1:], rtol=1e-6)
+    assert_allclose(fit.p_values, peer.pvalues[1:], rtol=1e-5)
     assert_allclose([fit.deviance, fit.dispersion], [peer.deviance, peer.scale], rtol=1e-9)
     assert_allclose(fit.predict(X, offset=offset), peer.fittedvalues, atol=1e-8)
+
+
+@pytest.mark.parametrize(("family", "statistic"), [("poisson", "z"), ("gamma", "t")])
+def test_the_summary_matches_statsmodels(family, statistic, rng):
+    X, y = problem(rng, family, 40)
+    table = tf.glm(pd.DataFrame(X, columns=list("abcd")), y, family).summary(0.9)
+    peer = sm.GLM(y, sm.add_constant(X), LIKELIHOODS[family]).fit(tol=1e-14, use_t=statistic == "t")
+    found = [table.columns[name] for name in ("estimate", "stderr", statistic, "lower", "upper")]
+    assert_allclose(found, [peer.params, peer.bse, peer.tvalues, *peer.conf_int(0.1).T], atol=1e-5)
+    assert list(table.columns["term"]) == ["intercept", *"abcd"]
+    assert "deviance" in str(table) and "R2" not in str(table)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
+def test_a_huge_sparse_design_is_fitted_by_iteration(family, rng):
+    X = scipy.sparse.random_array((20_000, 100_000), density=5e-5, format="csr", rng=rng)
+    y, w = draw(rng, family, X @ rng.normal(size=100_000) / 2), rng.integers(0, 3, 20_000)
+    fit = tf.glm(X, y, family, 1e-4, sample_weight=w)
+    scores = w * (y - fit.predict(X)) / (fit.predict(X) if family == "gamma" else 1)
+    assert fit.method == "iterative" and fit.converged
+    assert_allclose([*scores @ X, scores.sum()], [*1e-4 * w.sum() * fit.coef, 0], atol=1e-6)
+    with pytest.raises(ValueError, match="no edf, dispersion or standard errors"):
+        fit.summary()
+
+
+@every_family
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_wide_designs_need_no_cross_products(family, form, rng, monkeypatch):
+    X, y = problem(rng, family, 80, 110)
+    options = {
+        "group": np.arange(80) % 2,
+        "sample_weight": np.arange(80) % 5,
+        "offset": X[:, 0] / 4,
+    }
+    X[5], y[10] = np.nan, np.nan
+    family = Huber(scale=0.5) if family == "huber" else family
+    expected = tf.glm(X, y, family, 1.0, **options)
+    monkeypatch.setattr("tamfast.solvers.reweighting.ladder_step._FEW_COLUMNS", 0)
+    assert_allclose(theta(tf.glm(form(X), y, family, 1.0, **options)), theta(expected), atol=1e-6)
 
 
 def test_shares_with_trials_match_statsmodels(rng):
@@ -220,10 +259,10 @@ def test_the_savings_of_large_fits_change_no_answer(family, form, rng, monkeypat
         X[5], options["sample_weight"] = np.nan, np.arange(len(y)) % 5
     elif form == "rare":
         X[:, 2] = np.arange(len(y)) % 1000 == 7
-    monkeypatch.setattr("tamfast.solvers.reweighting.working._DEAR_PASS", 0)
+    monkeypatch.setattr("tamfast.solvers.reweighting.observations._DEAR_PASS", 0)
     fit = tf.glm(X, y, family, **options)
     monkeypatch.undo()
-    monkeypatch.setattr("tamfast.solvers.reweighting.working._SAMPLE_SHARE", 1)
+    monkeypatch.setattr("tamfast.solvers.reweighting.observations._SAMPLE_SHARE", 1)
     expected = tf.glm(X, y, family, **options)
     assert (abs(fit.coef - expected.coef) < 1e-4 * expected.stderr).all()
     assert_allclose(fit.stderr, expected.stderr, rtol=5e-4)

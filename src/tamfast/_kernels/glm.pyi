@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import numpy as np
 
 from .source import Groups, Rows
@@ -10,7 +12,7 @@ class WorkingRows(Rows):
     def __init__(
         self,
         rows: Rows,
-        loss: str,
+        loss: str | Callable[..., np.ndarray],
         quantile: float,
         thetas: np.ndarray | None,
         parameters: np.ndarray,
@@ -20,4 +22,11 @@ class WorkingRows(Rows):
         subset: Groups | None,
         tallied: bool,
     ) -> None: ...
-    def add_gradients(self, start: int, stop: int, shifts: np.ndarray, out: np.ndarray) -> None: ...
+    def add_gradients(
+        self,
+        start: int,
+        stop: int,
+        shifts: np.ndarray,
+        out: np.ndarray,
+        kept: np.ndarray | None = None,
+    ) -> None: ...

@@ -1,6 +1,7 @@
 """Any row source, read as the weighted least squares problem of one Newton step."""
 import numpy as np
 
+from cpython.object cimport PyObject
 from libc.string cimport memcpy, memset
 
 from .blocks cimport gram_block_rows
@@ -15,6 +16,7 @@ cdef extern from "glm.h" nogil:
         N_MEMORIES "TF_N_MEMORIES"
         N_TALLIES "TF_N_TALLIES"
         N_LOSSES "TF_N_LOSSES"
+        FORMULA "TF_FORMULA"
         FIRST_ROBUST "TF_HUBER"
 
     ctypedef struct Working "tf_working":
@@ -22,6 +24,7 @@ cdef extern from "glm.h" nogil:
         const double* linear
         const double* offset
         double level, parameter, quantile, curvature, shift
+        const double* given
         int guess
         double* response
         double* weights
@@ -37,12 +40,13 @@ cdef extern from "glm.h" nogil:
 
 
 # In the order of glm.h.
-LOSSES = ("gaussian", "binomial", "poisson", "gamma", "huber", "quantile")
+LOSSES = ("gaussian", "binomial", "poisson", "gamma", "formula", "huber", "quantile")
 cdef double ONE = 1
 
 
 cdef struct Point:
     int loss, guess
+    PyObject* formula
     double quantile
     Column y, offset
     const double* thetas
@@ -61,6 +65,7 @@ def new_memory(ptrdiff_t n_positions):
 cdef class WorkingRows(Rows):
     """`rows`, of one target, with the working response and weights at `thetas` in place of its own.
 
+    `loss` is one of `LOSSES`, or a function as `Family.working_terms`.
     `thetas` is (problems, columns + 1), or None to start from y. `parameters` and `curvatures` hold
     one number for each problem, as glm.h describes. With `tallied`, the tallies follow the response
     as further targets. A robust loss reads `memory[0]` and writes `memory[1]`. `subset`, a pair
@@ -69,12 +74,14 @@ cdef class WorkingRows(Rows):
     cdef Point point
     cdef readonly ptrdiff_t n_targets
 
-    def __init__(self, Rows rows, str loss, double quantile, thetas, parameters, curvatures,
+    def __init__(self, Rows rows, loss, double quantile, thetas, parameters, curvatures,
                  offset, memory, subset, bint tallied):
         cdef Point* point = &self.point
-        self.owners = [rows, thetas, parameters, curvatures, offset, memory, subset]
+        self.owners = [rows, loss, thetas, parameters, curvatures, offset, memory, subset]
         self.source = rows.source
-        point.loss, point.guess, point.quantile = LOSSES.index(loss), thetas is None, quantile
+        point.loss = LOSSES.index(loss) if isinstance(loss, str) else FORMULA
+        point.formula, point.guess, point.quantile = <PyObject*>loss, thetas is None, quantile
+        self.source.calls_python |= point.loss == FORMULA
         point.y = rows.source.targets.columns[0]
         if offset is not None:
             point.offset = single_column(offset, offset.ndim == 2)
@@ -99,14 +106,17 @@ cdef class WorkingRows(Rows):
         # They belong to the wrapped source.
         self.source.design.columns = self.source.targets.columns = NULL
 
-    def add_gradients(self, ptrdiff_t start, ptrdiff_t stop, shifts, out):
+    def add_gradients(self, ptrdiff_t start, ptrdiff_t stop, shifts, out, kept=None):
         """Adds Z' times the scores, and then the tallies, to `out`, (problems, width + tallies).
 
         This takes no cross-products, and so does not clear what a row of zero weight holds.
+        `kept`, (2, positions), gets the working response and weights.
         """
         cdef const double* shift = <double*>address(shifts)
         cdef double* sums = <double*>address(out)
         cdef double* own
+        cdef double* response = <double*>address(kept)
+        cdef ptrdiff_t n_positions = self.n_positions, at, n_bytes
         cdef ptrdiff_t width = self.source.width, n_tallies = self.n_targets - 1
         cdef Cursor cursor
         cdef Block tallies
@@ -124,12 +134,29 @@ cdef class WorkingRows(Rows):
                     tallies.n_padded = cursor.block.n_padded
                     cursor.simd.correlate(&cursor.block, scores_of(&cursor), own)
                     cursor.simd.correlate(&tallies, cursor.weights, own + width)
+                    if response != NULL:
+                        at = cursor.position - cursor.span.count
+                        n_bytes = cursor.span.count * sizeof(double)
+                        memcpy(response + at, tallies.dense - tallies.ld, n_bytes)
+                        memcpy(response + n_positions + at, cursor.weights, n_bytes)
             finally:
                 close_cursor(&cursor)
 
 
 cdef inline double* scores_of(const Cursor* cursor) noexcept nogil:
     return cursor.work + 2 * cursor.block.ld
+
+
+cdef int reweigh_by_formula(Working* w, PyObject* formula, int level) except -1 with gil:
+    cdef double[:, ::1] inputs = np.empty((2, w.n_padded))
+    cdef ptrdiff_t i
+    for i in range(w.n_padded):
+        inputs[0, i] = w.response[i]
+        inputs[1, i] = w.parameter if w.guess else w.linear[i] + (w.offset[i] + w.level)
+    given = (<object>formula)(*inputs.base, w.guess, w.curvature > 0)
+    w.given, w.curvature = <double*>address(given), 0
+    tf_glm_at(level).reweigh[FORMULA](w)
+    return 0
 
 
 cdef int reweigh(Cursor* cursor, const double* shift) except -1 nogil:
@@ -160,7 +187,10 @@ cdef int reweigh(Cursor* cursor, const double* shift) except -1 nogil:
         w.tallies[j] = w.response + (1 + j) * ld if j < n_tallies else spare + N_MEMORIES * ld
     for j in range(N_MEMORIES if point.current != NULL else 0):
         w.previous[j], w.current[j] = point.previous + j * point.memory_stride + at, spare + j * ld
-    tf_glm_at(cursor.simd.level).reweigh[point.loss](&w)
+    if point.loss == FORMULA:
+        reweigh_by_formula(&w, point.formula, cursor.simd.level)
+    else:
+        tf_glm_at(cursor.simd.level).reweigh[point.loss](&w)
     # Whole vectors would run into the positions of another thread.
     for j in range(N_MEMORIES if point.current != NULL and n_tallies else 0):
         memcpy(point.current + j * point.memory_stride + at, w.current[j],

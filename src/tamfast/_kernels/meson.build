@@ -40,6 +40,7 @@ modules = [
   'simd', 'columns', 'cursor', 'source', 'blocks', 'passes', 'labels', 'sparse', 'single',
   'tiles', 'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd', 'visits', 'glm',
   'basis', 'features', 'terms', 'ranges', 'reduction', 'criteria', 'smoothing',
+  'newton', 'quadratics', 'statistics',
 ]
 foreach name : modules
   py.extension_module(

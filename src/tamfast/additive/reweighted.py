@@ -8,8 +8,8 @@ from ..data.progress import Advance
 from ..data.threads import single_threaded_blas
 from ..solvers.reweighting.loop import Outcome, conclude, iterate, reweight
 from ..solvers.reweighting.losses import QuantileLoss, open_loss
+from ..solvers.reweighting.observations import Observations
 from ..solvers.reweighting.smoothing_step import SmoothingStep, working_sums
-from ..solvers.reweighting.working import Observations
 from ..solvers.smoothing import smooth
 from .fitted import Fitted
 from .layout import Reader

@@ -1,139 +1,19 @@
 """Generalized linear models and robust regression on arrays."""
 
 import operator
-from functools import cached_property
+from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
-
-from ..data.arrays import (
-    as_numbers,
-    check_weights,
-    describe_nonfinite,
-    describe_row,
-    first_nonfinite,
-)
-from ..data.design import Design
-from ..data.threads import single_threaded_blas
-from ..solvers.families import Huber, as_family
-from ..solvers.inference.noise import Noise, t_test
-from ..solvers.inference.posterior import root_norms, square
+from ..data.arrays import check_weights
+from ..data.threads import WORTH_A_THREAD, single_threaded_blas
+from ..solvers.families import as_family
 from ..solvers.penalty import pack_penalty
-from ..solvers.reweighting.ladder_step import LadderStep
-from ..solvers.reweighting.loop import Outcome, conclude, reweight
-from ..solvers.reweighting.losses import Loss, open_loss
-from ..solvers.reweighting.working import Observations
-from .estimates import Estimates
-from .predict import predict_design
+from ..solvers.reweighting.ladder_step import LadderStep, is_worth_summing
+from ..solvers.reweighting.loop import reweight
+from ..solvers.reweighting.losses import open_loss
+from ..solvers.reweighting.observations import Observations
+from .glm_fit import GLMFit, open_offset
 from .solve import open_problem
-
-
-class GLMFit:
-    """The result of `glm`. It keeps none of the rows.
-
-    In a batch every attribute but `family`, `feature_names` and `groups` has a first axis of
-    problems.
-
-    Attributes
-    ----------
-    family : object of `tamfast.families`
-    coef, intercept
-        On the scale of the link.
-    deviance
-        The weighted sum of the rows' deviances, without the penalty.
-    scale
-        Huber's scale, stated or estimated; None for other families.
-    n_iter
-        Passes over all rows that the search took.
-    converged, separated
-        Whether the optimum was reached, and whether it was found to lie at infinity.
-    feature_names, groups, rank, method
-        As in `Solution`.
-    """
-
-    def __init__(self, design: Design, loss: Loss, step: LadderStep, outcome: Outcome) -> None:
-        model = conclude(loss, outcome)
-        fits = step.fits(model)
-        fits.thetas[:, 0] = outcome.thetas
-        # The last working model, whose inverse system is the covariance at unit dispersion.
-        self._working = Estimates(fits, True, design.names, design.levels, design.n_stacked > 0)
-        self._thetas, self._counts = fits.thetas, model.counts
-        self._squared_residuals = model.squared_residuals()
-        self._has_offset = loss.data.offset is not None
-        self.family, self.feature_names, self.groups = loss.family, design.names, design.levels
-        self.coef, self.intercept = self._working.coef, self._working.intercept
-        self.rank, self.method = self._working.rank, self._working.method
-        per_problem = self._working._per_problem
-        self.deviance, self.n_iter = per_problem(outcome.deviances), per_problem(outcome.n_iter)
-        self.converged = per_problem(outcome.converged)
-        self.separated = per_problem(outcome.separated)
-        family = loss.family
-        self.scale = per_problem(loss.parameters / family.k) if isinstance(family, Huber) else None
-
-    @property
-    def edf(self) -> Any:
-        """Effective degrees of freedom, counting the intercept."""
-        return self._working.edf
-
-    @cached_property
-    def _noise(self) -> Noise:
-        return Noise(self._squared_residuals, self._counts, self._working._inverses.edfs)
-
-    @cached_property
-    def _dispersions(self) -> np.ndarray:
-        known = self.family.known_scale
-        return self._noise.variance if known is None else np.full(len(self._counts), known)
-
-    @property
-    def dispersion(self) -> Any:
-        """What scales the inverse information: 1 for counts, or else Pearson's estimate."""
-        return self._working._per_problem(self._dispersions)
-
-    @cached_property
-    def covariance(self) -> np.ndarray:
-        """Of `coef`, from the expected information; with a penalty, of the posterior."""
-        roots = self._working._inverses.posterior.roots[:, :-1, :-1]
-        return self._working._per_problem(square(roots) * self._dispersions[:, None, None])
-
-    @cached_property
-    def _stderrs(self) -> np.ndarray:
-        norms = root_norms(self._working._inverses.posterior.coefficient_roots)
-        return norms * np.sqrt(self._dispersions)[:, None]
-
-    @property
-    def stderr(self) -> np.ndarray:
-        """The standard errors of `coef`."""
-        return self._working._per_problem(self._stderrs[:, :-1].copy())
-
-    @property
-    def intercept_stderr(self) -> Any:
-        """Zero if no intercept was fitted."""
-        return self._working._per_problem(self._stderrs[:, -1].copy())
-
-    @property
-    def p_values(self) -> np.ndarray:
-        """Two-sided, of each of `coef` being zero: a z test, or t for an unknown dispersion."""
-        df = self._noise.df[:, None] if self.family.known_scale is None else np.array(np.inf)
-        p_values = t_test(self._thetas[:, 0], self._stderrs, df)[1]
-        return self._working._per_problem(p_values[:, :-1])
-
-    def predict_link(self, X: Any, *, offset: Any = None, group: Any = None) -> np.ndarray:
-        """``X @ coef + intercept + offset``. A fit that had an offset needs one here."""
-        if offset is None and self._has_offset:
-            raise ValueError("this fit had an offset, so pass the new rows' offset= (0 for none)")
-        design = self._working._open(X, group=group)
-        linear = predict_design(design, self._thetas)[..., 0]
-        if offset is not None:
-            linear += _open_offset(offset, design)
-        return linear
-
-    def predict(self, X: Any, *, offset: Any = None, group: Any = None) -> np.ndarray:
-        """On the scale of the response: a probability, a mean or a quantile for each row."""
-        return self.family.inverse_link(self.predict_link(X, offset=offset, group=group))
-
-    def __repr__(self) -> str:
-        n_problems, _, width = self._thetas.shape
-        return f"<GLMFit: {self.family}, {n_problems} problem(s), {width - 1} column(s)>"
 
 
 def glm(
@@ -153,6 +33,7 @@ def glm(
 
     Each Newton step is one pass over the rows in O(n d^2), solved as `solve` would, and shortened
     if it raises the objective. Extra memory is O(d^2), and O(n) for the Huber and quantile losses.
+    Sparse or wide X of over 1000 columns takes the iterative or dual route of `solve`.
     A `ConvergenceWarning` reports separated data, or a search that ran out of passes.
 
     Parameters
@@ -187,29 +68,22 @@ def glm(
         raise ValueError(f"glm fits one target, but y has the shape {design.y.shape}")
     if design.weights is not None:
         check_weights(design.weights)
+    packed = pack_penalty(penalty, design.rows.n_columns, design.rows.n_problems)
     data = Observations(
         design.rows,
         design.y.reshape(design.shape),
         design.weights,
-        None if offset is None else _open_offset(offset, design),
+        None if offset is None else open_offset(offset, design),
         design.groups,
         bool(fit_intercept),
         design.check_values,
+        is_worth_summing(design, packed),
     )
     data.check_response(family)
-    packed = pack_penalty(penalty, design.rows.n_columns, design.rows.n_problems)
-    loss, step = open_loss(data, family), LadderStep(packed, data.fit_intercept)
-    with single_threaded_blas():
+    loss, step = open_loss(data, family), LadderStep(design, packed, data.fit_intercept)
+    # Setting BLAS's threads would be a good part of a small fit.
+    is_small = data.pass_cost + design.rows.width**3 < WORTH_A_THREAD
+    with nullcontext() if is_small else single_threaded_blas():
         outcome = reweight(loss, step, tol, max_iter)
         outcome.warn(design.levels, stacklevel=2)
         return GLMFit(design, loss, step, outcome)
-
-
-def _open_offset(offset: Any, design: Design) -> np.ndarray:
-    values = as_numbers(offset, "offset")
-    if values.shape not in ((), design.shape):
-        raise ValueError(f"offset has the shape {values.shape} but must have {design.shape}")
-    values = np.broadcast_to(values, design.shape)
-    if row := first_nonfinite(values, None if design.weights is None else design.weights > 0):
-        raise ValueError(f"offset has {describe_nonfinite(values[row])} in {describe_row(row)}")
-    return values

@@ -1,6 +1,7 @@
-"""What each family means: its link, its valid responses and its parameters.
+"""All the facts of each family: its link, its valid responses, its loss and its distribution.
 
-The losses themselves are in ``_kernels/simd/glm.c``, under the same names.
+A family needs only `Family.terms` for its loss. Those that have a loop of their name in
+``_kernels/simd/glm.c`` use that instead.
 """
 
 from dataclasses import asdict, dataclass
@@ -16,6 +17,10 @@ class Family:
 
     name: ClassVar[str]
     known_scale: ClassVar[float | None] = None
+    # Whether the curvature does not depend on y.
+    is_canonical: ClassVar[bool] = False
+    # Whether the loss is a likelihood, with `slope_and_variance` and `log_densities`.
+    has_distribution: ClassVar[bool] = True
     # The least and the greatest valid response, and the same in words.
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     valid_responses: ClassVar[str] = "finite"
@@ -34,6 +39,32 @@ class Family:
 
     def inverse_link(self, linear: np.ndarray) -> np.ndarray:
         return linear
+
+    def terms(self, y: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each row's deviance D, score -D'/2 and curvature D''/2 in the linear predictor."""
+        raise NotImplementedError
+
+    @np.errstate(all="ignore")
+    def working_terms(
+        self, y: np.ndarray, linear: np.ndarray, guess: bool, expected: bool
+    ) -> np.ndarray:
+        """`linear` and its `terms`, for the kernel. For a `guess`, `linear` holds y's mean."""
+        if guess:
+            linear = self.link((y + linear) / 2)
+        deviance, score, curvature = self.terms(y, linear)
+        if expected:
+            curvature = self.terms(self.inverse_link(linear), linear)[2]
+        return np.array(np.broadcast_arrays(linear, deviance, score, curvature), float)
+
+    def slope_and_variance(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean's derivative in the linear predictor, and y's variance at unit dispersion."""
+        raise NotImplementedError
+
+    def log_densities(
+        self, y: np.ndarray, mean: np.ndarray, weights: np.ndarray, dispersion: np.ndarray
+    ) -> np.ndarray:
+        """Of each row, taking y as the mean of `weights` observations."""
+        raise NotImplementedError
 
     def _require_between(self, parameter: str, low: float, high: float) -> None:
         value = getattr(self, parameter)
@@ -55,7 +86,7 @@ class Binomial(Family):
     """Logistic regression. y is 0 or 1, or a share of successes with the trials as its weight."""
 
     name = "binomial"
-    known_scale = 1.0
+    known_scale, is_canonical = 1.0, True
     limits = (0.0, 1.0)
     valid_responses = "between 0 and 1 (pass shares of successes, with the trials as sample_weight)"
 
@@ -65,6 +96,17 @@ class Binomial(Family):
     def inverse_link(self, linear: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(-linear))
+
+    def slope_and_variance(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (mean * (1 - mean),) * 2
+
+    def log_densities(self, y: Any, mean: Any, weights: Any, dispersion: Any) -> np.ndarray:
+        from scipy.special import gammaln, xlogy
+
+        events = weights * y
+        others = weights - events
+        ways = gammaln(weights + 1) - gammaln(events + 1) - gammaln(others + 1)
+        return ways + xlogy(events, mean) + xlogy(others, 1 - mean)
 
 
 class _LogLink(Family):
@@ -79,9 +121,17 @@ class Poisson(_LogLink):
     """Counts or rates, with a log link."""
 
     name = "poisson"
-    known_scale = 1.0
+    known_scale, is_canonical = 1.0, True
     limits = (0.0, np.inf)
     valid_responses = "zero or positive"
+
+    def slope_and_variance(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return mean, mean
+
+    def log_densities(self, y: Any, mean: Any, weights: Any, dispersion: Any) -> np.ndarray:
+        from scipy.special import gammaln, xlogy
+
+        return xlogy(weights * y, weights * mean) - weights * mean - gammaln(weights * y + 1)
 
 
 class Gamma(_LogLink):
@@ -90,6 +140,15 @@ class Gamma(_LogLink):
     name = "gamma"
     limits = (5e-324, np.inf)
     valid_responses = "positive"
+
+    def slope_and_variance(self, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return mean, mean**2
+
+    def log_densities(self, y: Any, mean: Any, weights: Any, dispersion: Any) -> np.ndarray:
+        from scipy.special import gammaln, xlogy
+
+        shape = weights / dispersion
+        return xlogy(shape, shape * y / mean) - shape * y / mean - np.log(y) - gammaln(shape)
 
 
 @dataclass(frozen=True)
@@ -107,6 +166,7 @@ class Huber(Family):
     """
 
     name = "huber"
+    has_distribution = False
     k: float = 1.345
     scale: float | None = None
 
@@ -121,6 +181,7 @@ class Quantile(Family):
     """The quantile `q` of y. A row's deviance is twice its pinball loss: ``|r| + (2q - 1) r``."""
 
     name = "quantile"
+    has_distribution = False
     q: float = 0.5
 
     def __post_init__(self) -> None:

@@ -38,12 +38,19 @@ INLINE terms gamma_loss(vec y, vec linear)
     return (terms){2 * (ratio - 1 - excess), ratio - 1, ratio};
 }
 
-/* A linear predictor to start from, when there are no coefficients yet. */
-INLINE vec guess(int loss, vec y, double mean)
+INLINE terms formula(const double *given, ptrdiff_t n)
 {
+    return (terms){load(given + n), load(given + 2 * n), load(given + 3 * n)};
+}
+
+/* A linear predictor to start from, when there are no coefficients yet. */
+INLINE vec guess(int loss, const tf_working *w, ptrdiff_t i, vec y)
+{
+    const double mean = w->parameter;
     return loss == TF_BINOMIAL  ? logarithm((y + mean) / (2 - y - mean))
            : loss == TF_POISSON ? logarithm(y + (mean < 1 ? mean : 1))
            : loss == TF_GAMMA   ? logarithm(y)
+           : loss == TF_FORMULA ? load(w->given + i)
                                 : y;
 }
 
@@ -87,12 +94,13 @@ INLINE void reweigh(int loss, const tf_working *working)
     const tf_working w = *working;
     for (ptrdiff_t i = 0; i < w.n_padded; i += LANES) {
         const vec y = load(w.response + i), weight = load(w.weights + i), offset = load(w.offset + i);
-        const vec fitted = w.guess ? guess(loss, y, w.parameter) - offset - w.level : load(w.linear + i);
+        const vec fitted = w.guess ? guess(loss, &w, i, y) - offset - w.level : load(w.linear + i);
         const vec linear = fitted + (offset + w.level);
         terms t = loss == TF_GAUSSIAN   ? gaussian(y, linear)
                   : loss == TF_BINOMIAL ? binomial(y, linear)
                   : loss == TF_POISSON  ? poisson(y, linear)
                   : loss == TF_GAMMA    ? gamma_loss(y, linear)
+                  : loss == TF_FORMULA  ? formula(w.given + i, w.n_padded)
                                         : robust(loss, &w, i, y - w.level - offset - fitted);
         if (w.curvature > 0)
             t.curvature = splat(w.curvature);
@@ -103,11 +111,12 @@ INLINE void reweigh(int loss, const tf_working *working)
         store(w.weights + i, ZERO_WHERE_ZERO(weight, weight * t.curvature));
         store(w.response + i, ZERO_WHERE_ZERO(weight, fitted + (w.level - w.shift) + step));
         store(w.scores + i, ZERO_WHERE_ZERO(weight, weight * t.score));
-        store(w.tallies[TF_DEVIANCE] + i, t.deviance * inverse);
-        store(w.tallies[TF_SQUARED_SCORE] + i, t.score * step);
-        if (loss >= TF_HUBER)
-            store(w.tallies[TF_PREVIOUS_DEVIANCE] + i,
-                  robust_deviance(loss, &w, load(w.previous[TF_RESIDUAL] + i)) * inverse);
+        store(w.tallies[TF_DEVIANCE] + i, ZERO_WHERE_ZERO(weight, t.deviance * inverse));
+        store(w.tallies[TF_SQUARED_SCORE] + i, ZERO_WHERE_ZERO(weight, t.score * step));
+        if (loss >= TF_HUBER) {
+            const vec previous = robust_deviance(loss, &w, load(w.previous[TF_RESIDUAL] + i));
+            store(w.tallies[TF_PREVIOUS_DEVIANCE] + i, ZERO_WHERE_ZERO(weight, previous * inverse));
+        }
     }
 }
 
@@ -116,9 +125,11 @@ LOOP(GAUSSIAN)
 LOOP(BINOMIAL)
 LOOP(POISSON)
 LOOP(GAMMA)
+LOOP(FORMULA)
 LOOP(HUBER)
 LOOP(QUANTILE)
 
 const tf_glm TF_TABLE(glm) = {
-    {reweigh_GAUSSIAN, reweigh_BINOMIAL, reweigh_POISSON, reweigh_GAMMA, reweigh_HUBER, reweigh_QUANTILE},
+    {reweigh_GAUSSIAN, reweigh_BINOMIAL, reweigh_POISSON, reweigh_GAMMA, reweigh_FORMULA,
+     reweigh_HUBER, reweigh_QUANTILE},
 };

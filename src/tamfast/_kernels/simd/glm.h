@@ -4,7 +4,8 @@
 
 #include "simd.h"
 
-enum { TF_GAUSSIAN, TF_BINOMIAL, TF_POISSON, TF_GAMMA, TF_HUBER, TF_QUANTILE, TF_N_LOSSES };
+/* The terms of TF_FORMULA are worked out by the caller. */
+enum { TF_GAUSSIAN, TF_BINOMIAL, TF_POISSON, TF_GAMMA, TF_FORMULA, TF_HUBER, TF_QUANTILE, TF_N_LOSSES };
 /* What a robust loss keeps of a row between steps. */
 enum { TF_RESIDUAL, TF_DUAL, TF_DUAL_SLOPE, TF_N_MEMORIES };
 /* Sums that a pass takes along with the cross-products. The last is for robust losses only. */
@@ -19,6 +20,8 @@ typedef struct {
     /* y's mean for a guess, Huber's threshold, or the width of the quantile loss's rounded corner. */
     double parameter;
     double quantile;
+    /* For TF_FORMULA, n_padded each of linear predictors, deviances, scores and curvatures. */
+    const double *given;
     /* If positive, it replaces every row's own curvature. */
     double curvature;
     /* In: y and the user's weights. Out: the working response less `shift`, and working weights. */

@@ -1,7 +1,7 @@
 """Newton's method as repeated weighted least squares, on many problems at once.
 
 Each iteration is one pass over the rows. It minimises the deviance plus the penalty of a `Step`,
-which is what turns the sums of a working model into coefficients.
+which is what turns a working model into coefficients. Callers hold BLAS to one thread.
 """
 
 import warnings
@@ -10,28 +10,25 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...data import passes
-from ...data.threads import single_threaded_blas
+from ..._kernels.newton import Search
 from ..convergence import ConvergenceWarning
 from ..sums import TOO_LARGE
 from .losses import Loss
-from .working import WorkingModel
+from .working import SummedModel, WorkingModel
 
 # A subsample that needs more passes than this is probably separated.
 _MOST_SAMPLE_PASSES = 10
-# Along a step to infinity the weights vanish. Below this share of their first size, they have.
-_VANISHED = 1e-9
 
 
 class Step(Protocol):
     # Whether the solution of one problem depends on the others.
     is_shared: bool
 
-    def solve(self, model: WorkingModel, which: np.ndarray) -> np.ndarray:
+    def solve(self, model: Any, which: np.ndarray) -> np.ndarray:
         """Coefficients (problems, columns + 1), valid for `which`. May change the penalty."""
 
-    def penalties(self, thetas: np.ndarray) -> np.ndarray:
-        """Each problem's penalty on these coefficients, as of the last `solve`."""
+    def penalties(self, points: np.ndarray) -> np.ndarray | None:
+        """On coefficients (k, problems, columns + 1), as of the last `solve`. None for none."""
 
 
 @dataclass
@@ -47,6 +44,8 @@ class Outcome:
 
     def warn(self, labels: list[Any] | None, stacklevel: int) -> None:
         """Says which problems, if any, did not converge."""
+        if self.converged.all():
+            return
         reasons = {
             "the data are separated{}: some rows are predicted perfectly as coefficients grow "
             "without limit, so their values and standard errors mean nothing; add a penalty, or "
@@ -63,7 +62,6 @@ class Outcome:
                 warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
 
 
-@single_threaded_blas()
 @np.errstate(all="ignore")
 def reweight(loss: Loss, step: Step, tol: float, max_iter: int) -> Outcome:
     """Fits from scratch. Many rows start at a subsample's fit, and take a step by its Hessian."""
@@ -73,88 +71,57 @@ def reweight(loss: Loss, step: Step, tol: float, max_iter: int) -> Outcome:
         sampling_error = loss.data.rows.width / sample.bounds[-1] * len(loss.parameters)
         found = iterate(rough, step, _first_model(rough), sampling_error / 8, _MOST_SAMPLE_PASSES)
         if found.converged.all():
+            assert isinstance(found.model, SummedModel)
             sees_all = found.model.crosses.diagonal(axis1=1, axis2=2).all()
-            model = loss.evaluate(found.thetas, found.model if sees_all else None)
+            model = loss.evaluate(found.thetas, like=found.model if sees_all else None)
             # An extreme row that the subsample missed can make its fit a poor start.
             expected = found.deviances * model.total_weights / found.model.total_weights
-            if (
-                model.is_finite() & (model.deviances <= 2 * expected + loss.harmless_rises(model))
-            ).all():
+            if (model.deviances <= 2 * expected + 1e-13 * model.working_weights).all():
                 return iterate(loss, step, model, tol, max_iter)
     return iterate(loss, step, _first_model(loss), tol, max_iter)
 
 
 def _first_model(loss: Loss) -> WorkingModel:
     model = loss.evaluate(loss.start())
-    if not model.is_finite().all():
+    if not model.is_finite():
         loss.data.check_values()
         raise ValueError(TOO_LARGE)
     return model
 
 
-@single_threaded_blas()
 @np.errstate(all="ignore")
 def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: int) -> Outcome:
     """Steps on from `model` until the decrease that each problem's step promises is negligible."""
-    first, n_problems = model, len(model.counts)
-    # `anchors` are the last points that lowered the objective, and `trials` the next to try.
-    anchors = np.zeros((n_problems, model.rows.n_columns + 1))
-    trials = anchors.copy() if model.thetas is None else model.thetas.copy()
-    deviances, promised, tolerances = np.full((3, n_problems), np.inf)
-    finals, n_iter = np.zeros(n_problems), np.zeros(n_problems, int)
-    converged, separated = np.zeros((2, n_problems), bool)
-    accepted = active = np.ones(n_problems, bool)
-    for _ in range(max_iter):
-        if n_iter.any():
-            last, model = model, loss.evaluate(trials)
+    first, family, d = model, loss.family, loss.data.rows.n_columns
+    can_separate, has_link = 0 in family.limits, not family.is_gaussian
+    search = Search(model.thetas, model.total_weights, d, tol, has_link, step.is_shared)
+    accepted, steps = search.accepted, search.steps
+    for n_passes in range(max_iter):
+        if n_passes:
+            last, model = model, loss.evaluate(search.trials, search.active)
             first = first if first.is_fresh else model
-            if model.previous_deviances is not None:
-                deviances = model.previous_deviances
-            rise = model.deviances - deviances + step.penalties(trials) - step.penalties(anchors)
-            is_lower = (rise <= loss.harmless_rises(model)) | (promised <= 1e-3 * tolerances)
-            accepted = active & model.is_finite() & is_lower
-            rejected = active & ~accepted
-            model.fall_back(last, rejected)
-            trials[rejected] = (anchors + (trials - anchors) / 4)[rejected]
-            promised[rejected] /= 4
-        n_iter += active
-        anchors[accepted] = trials[accepted]
-        if accepted.any():
-            trials[accepted] = step.solve(model, accepted)[accepted]
+            search.judge(model.tallies, loss.harmless_rises(model))
+            if search.n_accepted < len(accepted):
+                model.fall_back(last, ~accepted)
+        solutions = step.solve(model, accepted) if search.n_accepted else None
+        search.move(solutions, model.tallies, loss.tolerances(model, tol))
         if model.thetas is None:
             continue
-
-        deviances[accepted] = model.deviances[accepted]
-        tolerances[accepted] = loss.tolerances(model, anchors, tol)[accepted]
-        steps = np.where(accepted[:, None], trials - anchors, 0)
-        decreases = _squares(model, steps, tolerances) + step.penalties(steps)
-        near = accepted & (decreases <= tolerances) & model.is_fresh
-        if loss.family.known_scale is not None:
-            # Newton's method is slow only while weights fade, and they may fade to nothing.
-            movement = np.subtract(*first.squares(steps))
-            is_fading = accepted & (decreases > 0.05 * promised) & (decreases < 0.1 * movement)
-            separated |= is_fading & (decreases < _VANISHED * movement)
-            near &= ~is_fading | (decreases <= loss.tolerances(model, anchors, 0.0))
-        promised[accepted] = decreases[accepted]
-        done = near & loss.adapt(model, accepted, near, tol) & ~separated
-        if not step.is_shared or (done | separated).all():
-            converged |= done
-        active = ~(converged | separated)
-        gain = decreases + step.penalties(trials) - step.penalties(anchors)
-        finals[accepted] = (deviances - gain * converged)[accepted]
-        if not active.any():
+        search.measure(
+            model.tallies,
+            step.penalties(search.points),
+            model.squares(steps, accepted, search.tolerances),
+            first.squares(steps, accepted) if can_separate else None,
+            model.is_fresh,
+        )
+        if not search.settle(loss.adapt(model, accepted, search.near, tol)):
             break
-    thetas = np.where((converged | (model.thetas is None))[:, None], trials, anchors)
-    return Outcome(thetas, model, finals.clip(0), n_iter, converged, separated)
-
-
-def _squares(model: WorkingModel, steps: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
-    """As `model.squares`, but from the rows where the sums lack the digits to tell."""
-    squares, errors = model.squares(steps)
-    for problem in np.flatnonzero(errors > 0.1 * np.maximum(squares, tolerances)).tolist():
-        vector = model.as_vectors(steps)[problem, None]
-        squares[problem] = passes.product(model.rows, vector, model.shifts[problem], problem)[1][0]
-    return squares
+    thetas = search.trials
+    if search.n_converged < len(thetas) and model.thetas is not None:
+        thetas = np.where(search.converged[:, None], thetas, search.anchors)
+    return Outcome(
+        thetas, model, search.deviances, search.n_iter, search.converged, search.separated
+    )
 
 
 @np.errstate(all="ignore")
@@ -163,8 +130,8 @@ def conclude(loss: Loss, outcome: Outcome) -> WorkingModel:
 
     The last pass will do if the family's curvature is its own expectation and passes are dear.
     """
-    if loss.data.is_large and loss.family.known_scale is not None and outcome.converged.all():
+    if loss.data.is_large and loss.family.is_canonical and outcome.converged.all():
         return outcome.model
     model = loss.evaluate(outcome.thetas, expected=True)
-    outcome.deviances = model.deviances.clip(0)
+    outcome.deviances = np.maximum(model.deviances, 0)
     return model

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._kernels.glm import new_memory
 from ..families import Family, Huber, Quantile
-from .working import Observations, WorkingModel
+from .observations import Observations
+from .working import KeptModel, SummedModel, WorkingModel
 
 _NORMAL = NormalDist()
 _MEDIAN_SIZE_OF_NORMAL = _NORMAL.inv_cdf(0.75)
@@ -25,7 +26,7 @@ class Loss:
 
     def __init__(self, data: Observations, family: Family) -> None:
         self.data, self.family = data, family
-        self.parameters = np.zeros(data.rows.n_problems)
+        self.parameters, self._zeros = np.zeros((2, data.rows.n_problems))
 
     def start(self) -> np.ndarray | None:
         """The first coefficients, or None to have the kernel guess a linear predictor."""
@@ -35,44 +36,46 @@ class Loss:
         return None
 
     def evaluate(
-        self, thetas: np.ndarray | None, like: WorkingModel | None = None, *, expected: bool = False
+        self,
+        thetas: np.ndarray | None,
+        which: np.ndarray | None = None,
+        *,
+        like: SummedModel | None = None,
+        expected: bool = False,
     ) -> WorkingModel:
-        """One pass, which reuses the Hessian of the model `like` if it can.
+        """One pass for `which` problems, reusing the Hessian of the model `like` if it can.
 
         With `expected`, the weights are the curvature's expectation, as inference needs.
         """
-        curvatures = self.expected_curvatures() if expected else np.zeros_like(self.parameters)
+        curvatures = self.expected_curvatures() if expected else self._zeros
         point = self.data, self.family, thetas, self.parameters, curvatures, self.memory
-        if like is not None:
-            model = WorkingModel(*point, like)
-            if model.is_finite().all():
-                return model
-        return WorkingModel(*point)
+        if not self.data.is_summed:
+            return KeptModel(point)
+        if like is not None and (model := SummedModel(point, None, like)).is_finite():
+            return model
+        return SummedModel(point, which)
 
     def expected_curvatures(self) -> np.ndarray:
         """Zero where the curvature does not depend on y, and so is its own expectation."""
-        return np.full_like(self.parameters, self.family.known_scale is None)
+        return self._zeros if self.family.is_canonical else self._zeros + 1
 
-    def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
-        """The decrease in the objective below which a step ends the fit."""
-        rounding = model.working_weights * (1e-13 * model.magnitudes(thetas)) ** 2
-        # An exact fit has no deviance to compare with, but a link gives steps a scale of their own.
-        least = 1e-4 * np.minimum(model.working_weights, model.total_weights)
-        return tol * np.maximum(model.deviances, least * (not self.family.is_gaussian)) + rounding
+    def tolerances(self, model: WorkingModel, tol: float) -> np.ndarray | None:
+        """The decrease in the objective below which a step ends the fit; None for the usual."""
+        return None
 
-    def harmless_rises(self, model: WorkingModel) -> np.ndarray:
-        """An increase in the deviance that means nothing."""
-        return 1e-13 * (model.deviances + model.working_weights)
+    def harmless_rises(self, model: WorkingModel) -> np.ndarray | None:
+        """An increase in the deviance that means nothing; None for the usual."""
+        return None
 
     def adapt(
         self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
-    ) -> np.ndarray:
-        """Prepares the next pass, and returns the problems whose loss is now the final one.
+    ) -> np.ndarray | None:
+        """Prepares the next pass, and returns the problems whose loss is final, or None for all.
 
         Problems that are not `accepted` go back to their last point. Those `near` their optimum
         have made a step within the tolerance.
         """
-        return np.ones_like(accepted)
+        return None
 
 
 class _RobustLoss(Loss):
@@ -83,20 +86,9 @@ class _RobustLoss(Loss):
     def __init__(self, data: Observations, family: Family) -> None:
         super().__init__(data, family)
         self.memory = new_memory(data.bounds[-1]), new_memory(data.bounds[-1])
-        self._weights = None if data.weights is None else data.by_position(data.weights)
-        self._everyone = np.ones(len(self.parameters), bool)
-
-    def _quantiles(self, values: np.ndarray, shares: np.ndarray, which: np.ndarray) -> np.ndarray:
-        """Of `values` by position, at each problem's share; NaN outside `which`."""
-        out = np.full(len(which), np.nan)
-        for problem in np.flatnonzero(which):
-            span = slice(*self.data.bounds[problem : problem + 2])
-            weights = None if self._weights is None else self._weights[span]
-            out[problem] = weighted_quantile(values[span], weights, shares[problem])
-        return out
 
     def _residual_sizes(self, which: np.ndarray, share: float = 0.5) -> np.ndarray:
-        return self._quantiles(np.abs(self.memory[0][0]), np.full(len(which), share), which)
+        return self.data.quantiles(self.memory[0][0], share, which, of_sizes=True)
 
     def _start_at(self, share: float) -> tuple[np.ndarray, np.ndarray]:
         """The intercept alone, at this quantile, and the typical size of its residuals."""
@@ -107,24 +99,22 @@ class _RobustLoss(Loss):
             residuals -= data.by_position(data.offset)
         thetas = np.zeros((len(self.parameters), data.rows.n_columns + 1))
         if data.fit_intercept:
-            thetas[:, -1] = self._quantiles(residuals, np.full(len(thetas), share), self._everyone)
-            residuals -= np.repeat(thetas[:, -1], np.diff(data.bounds))
+            thetas[:, -1] = data.quantiles(residuals, share)
+            residuals -= data.per_position(thetas[:, -1])
         # Ties at the quantile say nothing of y's units.
-        sizes = np.where(residuals == 0, np.nan, np.abs(residuals))
-        sizes = self._quantiles(sizes, np.full(len(thetas), 0.5), self._everyone)
+        sizes = data.quantiles(np.where(residuals == 0, np.nan, residuals), 0.5, of_sizes=True)
         self._units = np.where(sizes > 0, sizes, 1e-3 * np.abs(thetas[:, -1]) + 1e-100)
         return thetas, self._units.copy()
 
     def _resolutions(self, model: WorkingModel) -> np.ndarray:
         """The narrowest corner that the residuals' rounding allows."""
-        assert model.thetas is not None
-        return self.precision * self._units + 1e-14 * model.magnitudes(model.thetas)
+        return self.precision * self._units + 1e-14 * model.magnitudes
 
     def _remember(self, accepted: np.ndarray) -> None:
         previous, current = self.memory
-        for problem in np.flatnonzero(~accepted):
-            span = slice(*self.data.bounds[problem : problem + 2])
-            current[:, span] = previous[:, span]
+        if not accepted.all():
+            stays = self.data.per_position(~accepted)
+            np.copyto(current[:, : len(stays)], previous[:, : len(stays)], where=stays)
         self.memory = current, previous
 
     def harmless_rises(self, model: WorkingModel) -> np.ndarray:
@@ -143,22 +133,22 @@ class HuberLoss(_RobustLoss):
         return thetas
 
     def expected_curvatures(self) -> np.ndarray:
-        bounds = self.data.bounds
-        inside = np.abs(self.memory[0][0, : bounds[-1]]) <= self.parameters.repeat(np.diff(bounds))
-        weights = inside if self._weights is None else inside * self._weights
+        bounds, weights = self.data.bounds, self.data.weights_by_position
+        inside = np.abs(self.memory[0][0, : bounds[-1]]) <= self.data.per_position(self.parameters)
+        weights = inside if weights is None else inside * weights
         shares = np.add.reduceat(weights, bounds[:-1], dtype=float) / self.data.totals.weights
         return np.fmax(shares, 1 / self.data.totals.counts.clip(1))
 
-    def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
+    def tolerances(self, model: WorkingModel, tol: float) -> np.ndarray:
         typical = np.minimum(model.deviances, model.total_weights * self.parameters**2)
         return 1e-2 * tol * typical + model.working_weights * self._resolutions(model) ** 2
 
     def adapt(
         self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
-    ) -> np.ndarray:
+    ) -> np.ndarray | None:
         self._remember(accepted)
         if self.family.scale is not None:
-            return self._everyone
+            return None
         self._n_passes += 1
         is_searching = self._n_passes > _MOST_PLAIN_PASSES
         which = near if is_searching else accepted
@@ -192,7 +182,7 @@ class QuantileLoss(_RobustLoss):
 
     def start(self) -> np.ndarray:
         thetas, self.parameters = self._start_at(self.family.q)
-        self._narrowed = ~self._everyone
+        self._narrowed = np.zeros(len(thetas), bool)
         return thetas
 
     def expected_curvatures(self) -> np.ndarray:
@@ -201,7 +191,7 @@ class QuantileLoss(_RobustLoss):
         shape = 1.5 * (_NORMAL.inv_cdf(0.975) * _NORMAL.pdf(z)) ** 2 / (2 * z * z + 1)
         half = np.cbrt(shape / self.data.totals.counts.clip(1))
         shares = (q - half).clip(0), (q + half).clip(max=1)
-        low, high = (self._quantiles(self.memory[0][0], at, self._everyone) for at in shares)
+        low, high = (self.data.quantiles(self.memory[0][0], at) for at in shares)
         return (shares[1] - shares[0]) / np.fmax(high - low, self.parameters)
 
     def _excesses(self, model: WorkingModel) -> np.ndarray:
@@ -209,7 +199,7 @@ class QuantileLoss(_RobustLoss):
         shares = np.minimum((model.rows.n_columns + 1) / model.counts.clip(1), 1)
         return self.parameters * model.total_weights * shares
 
-    def tolerances(self, model: WorkingModel, thetas: np.ndarray, tol: float) -> np.ndarray:
+    def tolerances(self, model: WorkingModel, tol: float) -> np.ndarray:
         return _CENTRED * self._excesses(model)
 
     def harmless_rises(self, model: WorkingModel) -> np.ndarray:
@@ -231,19 +221,3 @@ class QuantileLoss(_RobustLoss):
 
 def open_loss(data: Observations, family: Family) -> Loss:
     return {"huber": HuberLoss, "quantile": QuantileLoss}.get(family.name, Loss)(data, family)
-
-
-def weighted_quantile(values: np.ndarray, weights: np.ndarray | None, share: float) -> float:
-    """Skips NaN. As `np.median` does, it takes the middle where two values split the weight."""
-    counted = ~np.isnan(values) if weights is None else ~np.isnan(values) & (weights > 0)
-    values = values[counted]
-    if len(values) == 0:
-        return 0.0
-    margins = share * np.array([1 - 1e-12, 1 + 1e-12])
-    if weights is None:
-        low, high = (margins * len(values)).astype(np.intp).clip(max=len(values) - 1)
-        values.partition(high)
-        return (values[: low + 1].max() + values[high]) / 2
-    order = np.argsort(values)
-    running = np.cumsum(weights[counted][order], dtype=float)
-    return values[order[np.searchsorted(running[:-1], margins * running[-1], "right")]].mean()

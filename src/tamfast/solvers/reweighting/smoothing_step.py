@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..smoothing import GramStack, Plan, Smoothed, coordinate_edfs, smooth
-from .working import WorkingModel
+from .working import SummedModel, WorkingModel
 
 # Performance iteration can cycle, so the weights are kept after this many steps. A step that
 # hardly changes the fit counts several times.
@@ -16,6 +16,7 @@ _PATIENCE, _SETTLED_COST = 120, 4
 
 
 def working_sums(model: WorkingModel) -> GramStack:
+    assert isinstance(model, SummedModel)
     return GramStack(model.crosses, model.shifts, model.counts, model.total_weights)
 
 
@@ -43,7 +44,7 @@ class SmoothingStep:
             for _, spectrum in plan.terms
         ]
 
-    def solve(self, model: WorkingModel, which: np.ndarray) -> np.ndarray:
+    def solve(self, model: SummedModel, which: np.ndarray) -> np.ndarray:
         self._on_pass()
         which = np.ones_like(which) if self.is_shared else which
         # A guess has no residuals yet, so an unknown scale is left to the criterion.
@@ -60,7 +61,7 @@ class SmoothingStep:
             # A search that starts at a weight that is all but infinite may never leave it.
             start[has_moved] = np.nan
         sums = GramStack(*(part[which] for part in working_sums(model)))
-        if model.previous_deviances is not None:
+        if model.is_robust:
             sums.crosses[:, -2, -2] = _tamed_squares(model)[which]
         sums.crosses[:] /= scales[:, None, None]
         sums.total_weights[:] /= scales
@@ -77,7 +78,7 @@ class SmoothingStep:
         thetas[which] = smoothed.thetas
         return thetas
 
-    def _scales(self, model: WorkingModel) -> np.ndarray:
+    def _scales(self, model: SummedModel) -> np.ndarray:
         if self._known_scale is not None:
             return np.full(len(model.counts), self._known_scale)
         scales = model.squared_residuals() / (model.counts - self._edfs).clip(1)
@@ -98,8 +99,8 @@ class SmoothingStep:
             if self._known_scale is None:
                 self._edfs[which] = coordinate_edfs(self.plan, sums, smoothed).sum(axis=1)
 
-    def penalties(self, thetas: np.ndarray) -> np.ndarray:
-        total = np.zeros(len(thetas))
+    def penalties(self, points: np.ndarray) -> np.ndarray:
+        thetas, total = points.reshape(-1, points.shape[-1]), np.zeros(points.shape[:-1])
         for (first, spectrum), inverse, own in zip(
             self.plan.terms, self._inverses, self.plan.coordinates, strict=False
         ):
@@ -109,12 +110,12 @@ class SmoothingStep:
                 values = values[:, : spectrum.n_coordinates]
             else:
                 blocks = values[:, : spectrum.n_repeats * inverse.shape[1]]
-                values = (blocks.reshape(-1, inverse.shape[1]) @ inverse.T).reshape(len(total), -1)
-            total += (self._penalties[:, own] * values**2).sum(axis=1)
+                values = blocks.reshape(-1, inverse.shape[1]) @ inverse.T
+            total += (self._penalties[:, own] * values.reshape(*total.shape, -1) ** 2).sum(axis=-1)
         return total
 
 
-def _tamed_squares(model: WorkingModel) -> np.ndarray:
+def _tamed_squares(model: SummedModel) -> np.ndarray:
     """The working response's sum of squares, without the vast part that outliers add.
 
     With a known scale it is only a constant of the criterion, but its rounding would swamp it.
@@ -122,5 +123,5 @@ def _tamed_squares(model: WorkingModel) -> np.ndarray:
     assert model.thetas is not None
     centred = model.thetas.copy()
     centred[:, -1] -= model.shifts[:, -2]
-    bound = 2 * model.squares(centred)[0] + 100 * model.squared_residuals()
+    bound = 2 * model.squares(centred, None) + 100 * model.squared_residuals()
     return np.minimum(model.crosses[:, -2, -2], bound)

@@ -1,127 +1,39 @@
-"""The rows of a reweighted fit, and the least squares problem that one pass makes of them."""
+"""The least squares problem that one pass makes of a reweighted fit's rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._kernels.glm import WorkingRows
-from ..._kernels.source import DenseRows, Rows
+from ..._kernels.glm import LOSSES, WorkingRows
+from ..._kernels.quadratics import Quadratics, Tally
 from ...data import passes
-from ...data.arrays import describe_row
-from ...data.threads import Split
+from ...data.memory import require_gram_memory
+from ...data.threads import WORTH_A_THREAD, Split, get_num_threads
 from ..families import Family
-
-# A subsample is made of runs of this many rows, so that it reads whole cache lines in any layout.
-_RUN = 16
-_SAMPLE_SHARE = 1 / 16
-# In the units of `Split`.
-_DEAR_PASS = 3e6
+from .observations import Observations
 
 
-class Totals(NamedTuple):
-    """Each problem's count of rows with weight, sum of the weights, and weighted sum of y."""
-
-    counts: np.ndarray
-    weights: np.ndarray
-    responses: np.ndarray
-
-
-@dataclass(frozen=True)
-class Observations:
-    """`rows` with the arrays that it reads as its target, weights and groups.
-
-    `check_values` raises for a value that is not finite. `is_subset` says that `groups` holds only
-    some of the rows.
-    """
-
-    rows: Rows
-    y: np.ndarray
-    weights: np.ndarray | None
-    offset: np.ndarray | None
-    groups: tuple[np.ndarray, np.ndarray | None] | None
-    fit_intercept: bool
-    check_values: Callable[[], None]
-    is_subset: bool = False
-
-    @cached_property
-    def bounds(self) -> np.ndarray:
-        """Where each problem's positions start, and where the last one's end."""
-        if self.groups is not None:
-            return self.groups[0]
-        return np.arange(self.rows.n_problems + 1) * self.y.shape[-1]
-
-    @cached_property
-    def shifts(self) -> np.ndarray:
-        if self.fit_intercept:
-            return passes.estimate_shifts(self.rows)
-        return np.zeros((self.rows.n_problems, self.rows.width))
-
-    @cached_property
-    def totals(self) -> Totals:
-        n_stacked = len(self.y) if self.y.ndim == 2 else 0
-        rows = DenseRows([self.y], self.y.shape[-1], None, self.weights, self.groups, n_stacked)
-        crosses, counts = passes.cross_products(rows, np.zeros((rows.n_problems, 2)))
-        return Totals(counts, crosses[:, 1, 1].copy(), crosses[:, 0, 1])
-
-    @property
-    def is_large(self) -> bool:
-        """Whether a pass is too dear to spend on the last digits of the standard errors."""
-        return self.bounds[-1] * self.rows.gram_cost > _DEAR_PASS
-
-    def by_position(self, values: np.ndarray) -> np.ndarray:
-        """One value for each row, in the order in which the rows are read."""
-        order = None if self.groups is None else self.groups[1]
-        return values.reshape(-1) if order is None else values[order]
-
-    def check_response(self, family: Family, name: str = "y") -> None:
-        low, high = family.limits
-        least, greatest = float(self.y.min()), float(self.y.max())
-        if not np.isfinite(greatest - least):
-            self.check_values()
-        elif low <= least and greatest <= high:
-            return
-        invalid = (self.y < np.float64(low)) | (self.y > np.float64(high))
-        if self.weights is not None:
-            invalid &= self.weights > 0
-        if invalid.any():
-            row = np.unravel_index(invalid.argmax(), invalid.shape)
-            raise ValueError(
-                f"{name} is {self.y[row]} in {describe_row(row)}; for the {family.name} family "
-                f"it must be {family.valid_responses}"
-            )
-
-    def subsample(self) -> "Observations | None":
-        """Evenly spread rows of each problem, if enough for a fit are few of them."""
-        sizes = np.diff(self.bounds)
-        wanted = np.maximum(sizes * _SAMPLE_SHARE, max(4096, 40 * self.rows.n_columns))
-        if 4 * np.minimum(wanted, sizes).sum() > sizes.sum():
-            return None
-        parts = []
-        for size, n_runs in zip(sizes, (wanted // _RUN).astype(np.intp), strict=True):
-            stride, runs = size // n_runs, np.arange(n_runs)
-            # Multiples of the golden ratio keep the runs out of step with any period in the rows.
-            starts = runs * stride + (runs * 0.6180339887 % 1 * (stride - _RUN)).astype(np.intp)
-            is_whole = stride < _RUN
-            parts.append(np.arange(size) if is_whole else np.add.outer(starts, np.arange(_RUN)))
-        lengths = [part.size for part in parts]
-        order = np.concatenate(parts, axis=None)
-        if self.groups is not None:
-            order += np.repeat(self.bounds[:-1], lengths)
-            order = order if self.groups[1] is None else self.groups[1][order]
-        return replace(self, groups=(np.cumsum([0, *lengths]), order), is_subset=True)
+def _tally(index: Tally) -> Any:
+    return property(lambda self: self.tallies[index])
 
 
 class WorkingModel:
     """One pass at the coefficients `thetas` (problems, columns + 1), or at a guess made from y.
 
-    `shifts`, `crosses` and `counts` are the sums of `rows`, whose target is the working response.
-    `total_weights` are the user's, which multiply a penalty. `deviances` and `squared_scores` are
-    weighted sums over the rows. A robust loss adds `previous_deviances`, at the last coefficients.
-    Given a model `like` this one, the pass takes only the gradient, in O(nd), and is not fresh.
+    The target of `rows` is the working response, and their weights are the working ones.
+    `total_weights` are the user's, which multiply a penalty. `tallies` are sums over the rows.
     """
+
+    shifts: np.ndarray
+    tallies: np.ndarray
+    # Whether the Hessian is that of this pass.
+    is_fresh = True
+
+    deviances = _tally(Tally.DEVIANCE)
+    squared_scores = _tally(Tally.SQUARED_SCORE)
+    working_weights = _tally(Tally.WORKING_WEIGHT)
+    magnitudes = _tally(Tally.MAGNITUDE)
 
     def __init__(
         self,
@@ -131,100 +43,146 @@ class WorkingModel:
         parameters: np.ndarray,
         curvatures: np.ndarray,
         memory: tuple[np.ndarray, np.ndarray] | None,
-        like: "WorkingModel | None" = None,
     ) -> None:
-        d = data.rows.n_columns
+        self.data, self.is_robust = data, memory is not None
         self.thetas = None if thetas is None else thetas.copy()
-        self.total_weights = data.totals.weights
-        self.shifts = data.shifts.copy()
-        self.shifts[:, d] = 0
-        if thetas is not None and data.fit_intercept:
-            self.shifts[:, d] = (self.shifts[:, :d] * thetas[:, :d]).sum(axis=1) + thetas[:, d]
-        point = (
+        self.counts, self.total_weights = data.totals[:2]
+        self._point = (
             data.rows,
-            family.name,
+            family.name if family.name in LOSSES else family.working_terms,
             getattr(family, "q", 0.5),
             self.thetas,
-            parameters.copy(),
+            parameters,
             curvatures,
             data.offset,
             memory,
             data.groups if data.is_subset else None,
         )
-        self.rows, tallied = WorkingRows(*point, False), WorkingRows(*point, True)
-        shifts = np.zeros((len(self.shifts), tallied.width))
-        shifts[:, : d + 2] = self.shifts
-        self.is_fresh = like is None
-        if like is None:
-            tallies = self._sum_products(tallied, shifts)
-        else:
-            tallies = self._sum_gradients(tallied, shifts, like)
-        self.deviances, self.squared_scores, *rest = tallies.T.copy()
-        self.previous_deviances = rest[0] if rest else None
 
-    def _sum_products(self, tallied: WorkingRows, shifts: np.ndarray) -> np.ndarray:
-        crosses, self.counts = passes.cross_products(tallied, shifts)
-        width = self.rows.width
-        tallies = crosses[:, -1, width - 1 : -1].copy()
-        crosses[:, width - 1] = crosses[:, -1]
-        crosses[:, :, width - 1] = crosses[:, :, -1]
-        self.crosses = np.ascontiguousarray(crosses[:, :width, :width])
-        return tallies
+    @cached_property
+    def rows(self) -> WorkingRows:
+        return WorkingRows(*self._point, False)
 
-    def _sum_gradients(
-        self, tallied: WorkingRows, shifts: np.ndarray, like: "WorkingModel"
-    ) -> np.ndarray:
-        """The least squares problem that has this pass's gradient and the Hessian of `like`."""
-        assert self.thetas is not None
-        d, width, n_rows = tallied.n_columns, tallied.width, tallied.n_positions
-        split = Split(0, n_rows, n_rows * 2 * tallied.read_cost, grain=256)
-        parts = np.zeros((split.n_threads, len(shifts), width + tallied.n_targets - 1))
-        split.run(lambda slot, a, b: tallied.add_gradients(a, b, shifts, parts[slot]))
-        sums = parts.sum(axis=0)
-        gradients, tallies = sums[:, [*range(d + 1), width - 1]], sums[:, width:]
-        multiples = self.total_weights / like.total_weights
-        self.crosses, self.counts = like.crosses * multiples[:, None, None], like.counts * multiples
-        fitted = self.as_vectors(self.thetas)
-        fitted[:, -1] -= self.shifts[:, d]
-        products = (self.crosses @ fitted[..., None])[..., 0] + gradients
-        # The deviance stands in for the squared working residuals, on which no step depends.
-        products[:, d] = (fitted * (products + gradients)).sum(axis=1) + tallies[:, 0]
-        self.crosses[:, d] = self.crosses[:, :, d] = products
-        return tallies
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.deviances).all())
 
-    @property
-    def working_weights(self) -> np.ndarray:
-        """Each problem's sum of them."""
-        return self.crosses[:, -1, -1]
-
-    def is_finite(self) -> np.ndarray:
-        return np.isfinite(self.deviances + self.crosses.trace(axis1=1, axis2=2))
-
-    def fall_back(self, earlier: "WorkingModel", which: np.ndarray) -> None:
-        """Takes these problems' sums from an earlier pass."""
-        for name in ("shifts", "crosses", "deviances", "squared_scores"):
-            getattr(self, name)[which] = getattr(earlier, name)[which]
+    def fall_back(self, earlier: Any, which: np.ndarray) -> None:
+        """Takes these problems from an earlier pass."""
+        np.copyto(self.tallies, earlier.tallies, where=which)
+        if self.thetas is not None and earlier.thetas is not None:
+            np.copyto(self.thetas, earlier.thetas, where=which[:, None])
 
     def squared_residuals(self) -> np.ndarray:
         """The squared scores over the mean curvature. Per degree of freedom: the dispersion."""
-        return self.squared_scores * (self.total_weights / self.working_weights.clip(1e-300))
+        return self.squared_scores * (self.total_weights / np.maximum(self.working_weights, 1e-300))
 
-    def as_vectors(self, thetas: np.ndarray) -> np.ndarray:
+    def squares(
+        self, steps: np.ndarray, which: np.ndarray | None, tolerances: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For `which` problems, the weighted sum of squares of each step's fitted values.
+
+        It is right to a tenth of itself or of its tolerance. Without one, it is a lower bound.
+        """
+        out = np.zeros(len(steps))
+        for problem in self._bound_squares(steps, which, tolerances, out):
+            vector, shift = self._as_vectors(steps)[problem, None], self.shifts[problem]
+            out[problem] = passes.product(self.rows, vector, shift, problem)[1][0]
+        return out
+
+    def _bound_squares(self, steps: Any, which: Any, tolerances: Any, out: Any) -> list[int]:
+        """Fills what it can of `out` without the rows, and returns the problems that need them."""
+        return [p for p in range(len(steps)) if which is None or which[p]]
+
+    def _as_vectors(self, thetas: np.ndarray) -> np.ndarray:
         """`thetas` as multipliers of the shifted columns, with zero for the response."""
         vectors = np.zeros_like(self.shifts)
         vectors[:, :-2] = thetas[:, :-1]
         vectors[:, -1] = thetas[:, -1] + (self.shifts[:, :-2] * thetas[:, :-1]).sum(axis=1)
         return vectors
 
-    def squares(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted sum of squares of each step's fitted values, and a bound on its error."""
-        vectors = self.as_vectors(steps)
-        sizes = np.sqrt(self.crosses.diagonal(axis1=1, axis2=2))
-        squares = (vectors[:, None] @ self.crosses @ vectors[..., None])[:, 0, 0]
-        return squares, 1e-15 * (np.abs(vectors) * sizes).sum(axis=1) ** 2
+    def _tallied_shifts(self, tallied: WorkingRows) -> np.ndarray:
+        return np.pad(self.shifts, [(0, 0), (0, tallied.n_targets - 1)])
 
-    def magnitudes(self, thetas: np.ndarray) -> np.ndarray:
-        """The typical size of what is added up to a linear predictor, which sets its rounding."""
-        squares = self.crosses.diagonal(axis1=1, axis2=2)
-        sizes = np.sqrt(squares[:, :-2] / squares[:, -1:].clip(1e-300)) + abs(self.shifts[:, :-2])
-        return (np.abs(thetas[:, :-1]) * sizes).sum(axis=1) + np.abs(thetas[:, -1])
+    def _gradients(self, tallied: WorkingRows, kept: np.ndarray | None = None) -> np.ndarray:
+        """`WorkingRows.add_gradients` of all rows, in O(nd)."""
+        shifts, n_rows = self._tallied_shifts(tallied), tallied.n_positions
+        split = Split(0, n_rows, n_rows * 2 * tallied.read_cost, grain=256)
+        parts = np.zeros((split.n_threads, len(shifts), tallied.width + tallied.n_targets - 1))
+        split.run(lambda slot, a, b: tallied.add_gradients(a, b, shifts, parts[slot], kept))
+        return parts.sum(axis=0)
+
+
+class SummedModel(WorkingModel):
+    """Has the cross-products of `rows`, `crosses`, at least for `which` problems.
+
+    Given a model `like` this one, the pass takes only the gradient, and is not fresh.
+    """
+
+    def __init__(
+        self, point: tuple[Any, ...], which: np.ndarray | None, like: "SummedModel | None" = None
+    ) -> None:
+        super().__init__(*point)
+        data, tallied = self.data, WorkingRows(*self._point, True)
+        n_problems, cost = len(self.counts), data.pass_cost
+        if not (is_light := cost + n_problems * tallied.width**2 < WORTH_A_THREAD):
+            # The search holds the sums of three passes.
+            require_gram_memory(tallied.width, 3 * n_problems)
+        self.sums = sums = Quadratics(self.thetas, data.shifts, data.fit_intercept)
+        self.shifts, self.crosses, self.tallies = sums.shifts, sums.crosses, sums.tallies
+        if like is not None:
+            self.is_fresh = False
+            sums.take(self._sums_like(tallied, like))
+        elif is_light:
+            sums.sum_problems(tallied, which, 0, n_problems)
+        elif tallied.most_rows * tallied.gram_cost > min(cost / (8 * get_num_threads()), 1e6):
+            sums.take(passes.cross_products(tallied, self._tallied_shifts(tallied))[0])
+        else:
+            share = 1 if which is None else which.mean()
+            Split(0, n_problems, share * cost).run(
+                lambda slot, a, b: sums.sum_problems(tallied, which, a, b)
+            )
+
+    def _sums_like(self, tallied: WorkingRows, like: "SummedModel") -> np.ndarray:
+        """The least squares problem that has this pass's gradient and the Hessian of `like`."""
+        assert self.thetas is not None
+        d, width, found = tallied.n_columns, tallied.width, self._gradients(tallied)
+        own, tallies = np.r_[: d + 1, width - 1], found[:, width:]
+        crosses = like.crosses * (self.total_weights / like.total_weights)[:, None, None]
+        fitted = self._as_vectors(self.thetas)
+        fitted[:, -1] -= self.shifts[:, d]
+        products = (crosses @ fitted[..., None])[..., 0] + found[:, own]
+        # The deviance stands in for the squared working residuals, on which no step depends.
+        products[:, d] = (fitted * (products + found[:, own])).sum(axis=1) + tallies[:, 0]
+        crosses[:, d] = crosses[:, :, d] = products
+        sums = np.zeros((len(found), width, width))
+        sums[:, own[:, None], own], sums[:, d + 1 : -1, -1] = crosses, tallies
+        return sums
+
+    def fall_back(self, earlier: "SummedModel", which: np.ndarray) -> None:
+        super().fall_back(earlier, which)
+        np.copyto(self.shifts, earlier.shifts, where=which[:, None])
+        np.copyto(self.crosses, earlier.crosses, where=which[:, None, None])
+
+    def _bound_squares(self, steps: Any, which: Any, tolerances: Any, out: Any) -> list[int]:
+        return self.sums.bound_squares(steps, which, tolerances, out)
+
+
+class KeptModel(WorkingModel):
+    """For too many columns to sum. `kept` is the working response and weight of each position."""
+
+    def __init__(self, point: tuple[Any, ...]) -> None:
+        super().__init__(*point)
+        tallied, bounds = WorkingRows(*self._point, True), self.data.bounds
+        self.shifts = np.zeros((len(self.counts), self.data.rows.width))
+        self.kept = np.empty((2, bounds[-1]))
+        self.tallies = np.zeros((Tally.N_TALLIES, len(self.counts)))
+        found = self._gradients(tallied, self.kept)[:, tallied.width :]
+        self.tallies[: found.shape[1]] = found.T
+        self.working_weights[:] = np.add.reduceat(self.kept[1], bounds[:-1])
+        if self.thetas is not None:
+            typical = np.sqrt(self.squares(self.thetas, None) / self.working_weights)
+            self.magnitudes[:] = typical + np.abs(self.thetas[:, -1])
+
+    def fall_back(self, earlier: "KeptModel", which: np.ndarray) -> None:
+        super().fall_back(earlier, which)
+        np.copyto(self.kept, earlier.kept, where=self.data.per_position(which))
