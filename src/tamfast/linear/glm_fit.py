@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class _LastStep(Solution):
-    """The working model at the answer, whose inverse system is the covariance at unit dispersion."""
+    """The working model at the answer. Its inverse system is the covariance at unit dispersion."""
 
     squared_residuals: np.ndarray
     known_scale: float | None

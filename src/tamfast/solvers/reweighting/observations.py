@@ -105,7 +105,7 @@ class Observations:
         which: np.ndarray | None = None,
         of_sizes: bool = False,
     ) -> np.ndarray:
-        """Weighted, of `values` by position or of their sizes, skipping NaN; NaN outside `which`."""
+        """Weighted, of `values` by position or their sizes, skipping NaN; NaN outside `which`."""
         n_problems, weights = self.rows.n_problems, self.weights_by_position
         out, shares = np.full(n_problems, np.nan), np.full(n_problems, share)
         Split(0, n_problems, 10 * len(values)).run(
