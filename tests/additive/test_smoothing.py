@@ -125,3 +125,48 @@ def test_a_stated_weight_is_kept_and_fixed_smoothing_fills_the_rest():
         weights = model.fit(sample_frame()).penalties_
         assert (weights["s(x)"], weights["l(v)"]) == (0.01, 0)
         assert (weights["s(z)"] == 1e-9) == (smoothing == "fixed")
+
+
+@each_criterion
+@pytest.mark.parametrize("others", ["", "s(x) + l(v) +", "s(x, ap=-3) + c(kind, ap=-2) +"])
+@pytest.mark.parametrize("options", [{}, {"intercept_penalty": 0.1}, {"group": "site"}])
+def test_many_levels_solved_apart_give_the_dense_fit(smoothing, others, options, rng, monkeypatch):
+    frame = sample_frame(600) | {"shop": rng.integers(0, 90, 600), "w": rng.uniform(1, 3, 600)}
+    frame["y"] += np.sin(frame["shop"])
+
+    def fit():
+        formula = f"y ~ {others} c(shop, ap='auto')"
+        return tf.AdditiveModel(formula, smoothing=smoothing, **options).fit(frame, "w")
+
+    apart = fit()
+    monkeypatch.setattr("tamfast.solvers.smoothing._FEWEST_APART", 1000)
+    dense = fit()
+    assert apart._fitted.layout.plan.n_apart > 0 == dense._fitted.layout.plan.n_apart
+    assert_allclose(apart.predict_interval(frame), dense.predict_interval(frame), atol=1e-6)
+    assert_allclose(apart.edf_["c(shop)"], dense.edf_["c(shop)"], rtol=1e-6)
+
+
+def test_a_large_system_in_threads_has_the_dense_edf(rng):
+    a, b = rng.integers(0, 520, (2, 6000))
+    frame = {"a": a, "b": b, "y": np.sin(a) + np.cos(b) + rng.normal(size=6000)}
+    model = tf.AdditiveModel("y ~ c(a, ap='auto') + c(b, ap='auto')").fit(frame)
+    design = np.hstack([np.eye(520)[a], np.eye(520)[b]])
+    gram = np.cov(design.T, bias=True)
+    penalty = np.repeat([model.penalties_["c(a)"], model.penalties_["c(b)"]], 520)
+    edfs = np.linalg.solve(gram + np.diag(penalty), gram).diagonal()
+    assert_allclose(model.edf_["c(a)"], edfs[:520].sum())
+    assert 0.7 < 6000 * penalty[0] / 2 < 1.4  # The noise variance over that of a sine.
+
+
+@each_criterion
+def test_shared_smoothing_is_the_same_on_any_threads(smoothing, rng):
+    frame = sample_frame(4000) | {"site": rng.integers(0, 40, 4000)}
+    model = tf.AdditiveModel(FORMULA, group="site", smoothing=smoothing, shared_smoothing=True)
+    found = []
+    try:
+        for n_threads in (1, 3):
+            tf.set_num_threads(n_threads)
+            found.append(model.fit(frame).predict(frame))
+    finally:
+        tf.set_num_threads(None)
+    assert_allclose(*found, atol=1e-8)

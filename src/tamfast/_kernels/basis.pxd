@@ -2,6 +2,7 @@ cdef extern from "basis.h" nogil:
     ctypedef struct PieceTable "tf_pieces":
         const double* table
         ptrdiff_t n_pieces, n_powers, width
+        int last_column
         double origin, per_unit, lowest, highest
         int wraps
 

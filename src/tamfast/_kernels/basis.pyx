@@ -5,6 +5,8 @@ A constructor checks whatever indexes memory, since its arguments may come from 
 from libc.math cimport expm1, fabs, hypot
 from libc.string cimport memcpy
 
+from .simd cimport RUN
+
 import numpy as np
 
 EXTRAPOLATIONS = ("continue", "constant", "linear", "saturation")
@@ -116,10 +118,18 @@ cdef class Pieces(Basis):
     def __init__(self, const double[:, :, ::1] table, double start, double stop, clip, bint wraps):
         if table.shape[0] == 0 or table.shape[1] == 0:
             raise ValueError("a spline needs at least one piece")
-        super().__init__(1, table.shape[0] + table.shape[2] - 1, table.shape[2])
+        n_columns = table.shape[0] + table.shape[2] - 1
+        if table.shape[2] == RUN - 1 and n_columns >= RUN:
+            # A zero fills up a run, which sums faster: it follows the values, or leads the last.
+            filled = np.zeros((table.shape[0], table.shape[1], RUN))
+            last = table.shape[0] - 1
+            filled[:last, :, :RUN - 1], filled[last, :, 1:] = table[:last], table[last]
+            table = filled
+        super().__init__(1, n_columns, table.shape[2])
         self.form, self.table = BANDED, table
         self.pieces = PieceTable(&table[0, 0, 0], table.shape[0], table.shape[1], table.shape[2],
-                                 start, table.shape[0] / (stop - start), clip[0], clip[1], wraps)
+                                 n_columns - self.width, start, table.shape[0] / (stop - start),
+                                 clip[0], clip[1], wraps)
 
     cdef int evaluate(self, const Job* job) except -1 nogil:
         job.loops.pieces(&self.pieces, job.u, job.n_rows, job.offset, job.values, job.columns)

@@ -7,25 +7,40 @@ k unpenalized directions, the criteria to minimise are
     REML   (n - k) log D + log|M + S| - log|S|,     or D / scale + ... for a known scale
     GCV    n log RSS - 2n log(n - k - edf),         or RSS / scale + 2 edf
 """
-from libc.math cimport INFINITY, exp, log
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, NAN, cbrt, exp, log
+from libc.string cimport memcpy, memset
 
 from . cimport _blas
 from .blocks cimport mirror
+from .bordered cimport bordered_size, invert_bordered, solve_bordered
+from .reduction cimport Reduced
+from .tiles cimport decompose
 
 # The rounding of the scaled products. No penalty and no deviance is taken to be smaller.
 cdef double FLOOR = 1e-13
 
+# An inverse is shared among threads from this order on, in strips of at most so many rows.
+cdef enum:
+    LARGE_ORDER = 1000
+    STRIP = 256
+
+
+cdef inline size_t spare_size(const Criterion* criterion) noexcept nogil:
+    cdef ptrdiff_t q = criterion.n_penalized, n_apart = criterion.bordered.n_apart
+    return bordered_size(q, n_apart, criterion.n_free) or q * q * (q >= LARGE_ORDER)
+
 
 cdef size_t criterion_size(const Criterion* criterion) noexcept nogil:
     cdef size_t q = criterion.n_penalized
-    return q * (q * (3 if criterion.is_gcv else 1) + 2 * criterion.n_weights + 8)
+    return spare_size(criterion) + q * (
+        q * (3 if criterion.is_gcv else 1) + 2 * criterion.n_weights + 8)
 
 
 cdef void place_criterion(Criterion* criterion, double* memory) noexcept nogil:
     cdef ptrdiff_t q = criterion.n_penalized
     criterion.penalty, criterion.theta, criterion.inverse = memory, memory + q, memory + 2 * q
-    criterion.work = criterion.inverse + q * q
+    criterion.spare = criterion.inverse + q * q
+    criterion.work = criterion.spare + spare_size(criterion)
 
 
 cdef inline double unit_of(const Group* group, ptrdiff_t i) noexcept nogil:
@@ -34,12 +49,32 @@ cdef inline double unit_of(const Group* group, ptrdiff_t i) noexcept nogil:
     return group.total_weight * scale * scale
 
 
-cdef void fit_group(Criterion* criterion, const Group* group, const double* rho) noexcept nogil:
+cdef bint solve(Criterion* criterion, const Reduced* reduced) except -1 nogil:
+    """Sets theta and the log determinant, and returns whether M + S is positive definite."""
+    cdef ptrdiff_t i, q = criterion.n_penalized, n = reduced.size
+    cdef const double* products = reduced.matrix + reduced.n_kept * (n + 1)
+    cdef double* factor = criterion.inverse
+    if criterion.bordered.n_apart:
+        return solve_bordered(&criterion.bordered, reduced, criterion.penalty, criterion.spare,
+                              criterion.theta, &criterion.log_determinant)
+    for i in range(q):
+        memcpy(factor + i * (q + 1), products + i * (n + 1), (q - i) * sizeof(double))
+        factor[i * (q + 1)] += criterion.penalty[i]
+        criterion.theta[i] = products[i * n + q]
+    if decompose(q, factor, criterion.run):
+        return False
+    _blas.potrs(q, factor, q, 1, criterion.theta, q)
+    criterion.log_determinant = 0
+    for i in range(q):
+        criterion.log_determinant += log(factor[i * (q + 1)] ** 2 / criterion.penalty[i])
+    return True
+
+
+cdef int fit_group(Criterion* criterion, const Group* group, const double* rho) except -1 nogil:
     cdef ptrdiff_t i, j, q = criterion.n_penalized, n = group.reduced.size
     cdef const double* products = group.reduced.matrix + group.reduced.n_kept * (n + 1)
     cdef double* s = criterion.penalty
     cdef double* theta = criterion.theta
-    cdef double* factor = criterion.inverse
     cdef double weight, floor = FLOOR
     memcpy(s, criterion.stated, q * sizeof(double))
     for j in range(criterion.n_weights):
@@ -51,31 +86,66 @@ cdef void fit_group(Criterion* criterion, const Group* group, const double* rho)
     while q:
         for i in range(q):
             s[i] = max(s[i], floor)
-            memcpy(factor + i * (q + 1), products + i * (n + 1), (q - i) * sizeof(double))
-            factor[i * (q + 1)] += s[i]
-            theta[i] = products[i * n + q]
         # Ill-conditioned unpenalized directions leave more than the usual rounding behind.
         floor *= 100
-        if _blas.potrf(q, factor, q) == 0 or floor > 1e100:
-            _blas.potrs(q, factor, q, 1, theta, q)
+        if solve(criterion, &group.reduced):
+            break
+        if floor > 1e100:
+            for i in range(q):
+                theta[i] = NAN
             break
     criterion.deviance = products[q * (n + 1)]
-    criterion.rss = criterion.log_determinant = 0
+    criterion.rss = 0
     for i in range(q):
         criterion.deviance -= theta[i] * products[i * n + q]
         criterion.rss -= s[i] * theta[i] * theta[i]
-        criterion.log_determinant += log(factor[i * (q + 1)] ** 2 / s[i])
     criterion.deviance = max(criterion.deviance, 0)
     criterion.rss = max(criterion.rss + criterion.deviance, 0)
+    return 0
 
 
-cdef double invert(Criterion* criterion) noexcept nogil:
+cdef class Inversion:
+    """Rows of (R'R)^-1 from the diagonal on, which need only the part of R that they span."""
+    cdef const double* factor
+    cdef double* inverse
+    cdef ptrdiff_t n, n_shares
+
+    def rows(self, slot, ptrdiff_t first, ptrdiff_t last):
+        """Shares of equal cost."""
+        cdef ptrdiff_t i, count, n = self.n
+        cdef ptrdiff_t start = n - <ptrdiff_t>(n * cbrt(1 - <double>first / self.n_shares))
+        cdef ptrdiff_t stop = n - <ptrdiff_t>(n * cbrt(1 - <double>last / self.n_shares))
+        with nogil:
+            while start < stop:
+                count = min(stop - start, STRIP)
+                memset(self.inverse + start * n, 0, count * n * sizeof(double))
+                for i in range(start, start + count):
+                    self.inverse[i * (n + 1)] = 1
+                _blas.potrs(n - start, self.factor + start * (n + 1), n, count,
+                            self.inverse + start * (n + 1), n)
+                start += count
+
+
+cdef void invert_in_threads(Criterion* criterion):
+    cdef Inversion task = Inversion()
+    criterion.inverse, criterion.spare = criterion.spare, criterion.inverse
+    task.factor, task.inverse, task.n = criterion.spare, criterion.inverse, criterion.n_penalized
+    task.n_shares = 2 * (task.n // (4 * STRIP) + 1)
+    (<object>criterion.run)(task.n_shares, 0.015 * task.n * task.n * task.n, task.rows)
+
+
+cdef double invert(Criterion* criterion) except? -1 nogil:
     """Turns the factor into B, and returns the edf."""
     cdef ptrdiff_t i, q = criterion.n_penalized
     cdef double edf = 0
-    if q:
+    if criterion.bordered.n_apart:
+        invert_bordered(&criterion.bordered, q, criterion.inverse)
+    elif q >= LARGE_ORDER:
+        with gil:
+            invert_in_threads(criterion)
+    elif q:
         _blas.potri(q, criterion.inverse, q)
-        mirror(criterion.inverse, q)
+    mirror(criterion.inverse, q)
     for i in range(q):
         edf += 1 - criterion.inverse[i * (q + 1)] * criterion.penalty[i]
     return edf
@@ -92,7 +162,7 @@ cdef inline double precision_of(const Criterion* criterion, const Group* group) 
     return 1 / (criterion.known_scale * group.reduced.scale[group.reduced.size - 1] ** 2)
 
 
-cdef double score(Criterion* criterion, const Group* group) noexcept nogil:
+cdef double score(Criterion* criterion, const Group* group) except? -1 nogil:
     """The criterion of the group last fitted. For GCV this inverts."""
     cdef double edf, left = group.count - group.reduced.n_kept
     if not criterion.is_gcv:
@@ -115,7 +185,6 @@ cdef void reml_by_coordinate(Criterion* criterion, const Group* group, double* s
     cdef const double* theta = criterion.theta
     cdef double* row
     cdef double first, second = 0
-    invert(criterion)
     if criterion.known_scale:
         first = precision_of(criterion, group)
     else:
@@ -171,8 +240,8 @@ cdef void gcv_by_coordinate(Criterion* criterion, const Group* group, double* sl
                 + rss_bend * rss_slope[i] * rss_slope[k] + edf_bend * edf_slope[i] * edf_slope[k])
 
 
-cdef void add_derivatives(Criterion* criterion, const Group* group, const double* rho,
-                          double* gradient, double* hessian, double* pull) noexcept nogil:
+cdef int add_derivatives(Criterion* criterion, const Group* group, const double* rho,
+                         double* gradient, double* hessian, double* pull) except -1 nogil:
     """Adds the derivatives in rho of the group last scored.
 
     For REML, `pull` gets the part of the gradient that is due to the deviance.
@@ -186,6 +255,7 @@ cdef void add_derivatives(Criterion* criterion, const Group* group, const double
     if criterion.is_gcv:
         gcv_by_coordinate(criterion, group, slope, rest)
     else:
+        invert(criterion)
         reml_by_coordinate(criterion, group, slope, rest)
     for j in range(n_weights):
         weight, total = exp(rho[j]), 0
@@ -199,3 +269,4 @@ cdef void add_derivatives(Criterion* criterion, const Group* group, const double
         hessian[j * (n_weights + 1)] += total
     _blas.gemm(False, False, n_weights, q, q, 1, shares, q, criterion.inverse, q, 0, half, q)
     _blas.gemm(False, True, n_weights, n_weights, q, 1, half, q, shares, q, 1, hessian, n_weights)
+    return 0

@@ -9,7 +9,8 @@ class Smoother:
         sums: tuple[ndarray, ndarray, ndarray, ndarray],
         result: tuple[ndarray, ndarray, ndarray, ndarray | None, ndarray],
         gcv: bool,
-        shared: bool,
+        shared: Any,
         known_scale: float,
+        run: Any,
     ) -> None: ...
     def solve(self, first: int, last: int, choose: bool) -> None: ...

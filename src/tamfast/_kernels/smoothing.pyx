@@ -1,5 +1,6 @@
 """Chooses smoothing weights by Newton's method, and solves each group's system."""
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from libc.math cimport INFINITY, fabs, log, log1p, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -15,15 +16,34 @@ cdef double TOLERANCE = 1e-4, LONGEST_STEP = 4
 cdef int MOST_ITERATIONS = 200
 
 
+cdef enum Task:
+    REDUCE, SCORE, DERIVE, FINISH
+
+
+cdef struct Worker:
+    Criterion criterion
+    double* work
+    double* sums  # Of its groups: the score, then the gradient, the pull and the Hessian.
+    bint is_fitted  # Whether the criterion holds the fit of the only group, at the current weights.
+
+
 cdef class Smoother:
-    """One thread's work space. `solvers.smoothing` describes the arrays of `plan` and `result`."""
+    """`solvers.smoothing` describes the arrays of `plan` and `result`.
+
+    With a `shared` Split of the groups, all are held at once and its threads take each task
+    together. Otherwise this is one thread's work space, for one group at a time.
+    """
     cdef Plan plan
-    cdef Criterion criterion
-    cdef object owners
-    cdef bint wants_gcv, shared
+    cdef object owners, shared
+    cdef bint wants_gcv, is_gcv, is_shared
+    cdef Task task
+    cdef ptrdiff_t start, n_held, n_workers
+    cdef const double* rho
+    cdef int iterations
+    cdef Worker* workers
+    cdef Criterion* criterion  # The first worker's.
     cdef Group* groups
     cdef double* memory
-    cdef double* work
     cdef double* search
     cdef double* reductions
     cdef const double* crosses
@@ -36,74 +56,113 @@ cdef class Smoother:
     cdef double* edfs
     cdef double* reports
 
-    def __init__(self, plan, sums, result, bint gcv, bint shared, double known_scale):
-        self.owners = (plan, sums, result)
+    def __init__(self, plan, sums, result, bint gcv, shared, double known_scale, run):
+        self.owners, self.shared = (plan, sums, result, run), shared
         self.plan = Plan(plan.width, len(plan.order), len(plan.blocks),
                          <ptrdiff_t*>address(plan.blocks), <double*>address(plan.tables),
                          <ptrdiff_t*>address(plan.order), <ptrdiff_t*>address(plan.stages),
                          len(plan.stages) - 1, len(plan.order) - len(plan.stated) - 1,
                          len(plan.stated))
-        cdef Criterion* criterion = &self.criterion
+        cdef Criterion criterion
+        criterion.n_free, criterion.bordered.n_apart = self.plan.n_free, plan.n_apart
         criterion.n_weights, criterion.n_penalized = plan.diagonals.shape
         criterion.stated = <double*>address(plan.stated)
         criterion.diagonals = <double*>address(plan.diagonals)
         criterion.is_gcv = self.wants_gcv = gcv
-        criterion.known_scale, self.shared = known_scale, shared
+        criterion.known_scale, criterion.run = known_scale, <PyObject*>run
+        criterion.log_determinant = 0
         self.crosses, self.shifts = <double*>address(sums[0]), <double*>address(sums[1])
         self.counts, self.totals = <double*>address(sums[2]), <double*>address(sums[3])
         self.rhos, self.thetas = <double*>address(result[0]), <double*>address(result[1])
         self.penalties, self.edfs = <double*>address(result[2]), <double*>address(result[3])
         self.reports = <double*>address(result[4])
-        cdef size_t n_held = len(sums[0]) if shared else 1
+        self.is_shared = shared is not None
+        self.n_held, self.n_workers = (len(sums[0]), shared.n_threads) if self.is_shared else (1, 1)
         # A group is reduced before any is fitted, so the two can share their work space.
         cdef size_t n_work = max(work_size(&self.plan),
-                                 criterion_size(criterion) + 2 * self.plan.width)
-        cdef size_t n_search = criterion.n_weights * (2 * criterion.n_weights + 12)
-        self.groups = <Group*>allocate(n_held * sizeof(Group))
-        self.memory = <double*>allocate(
-            sizeof(double) * (n_work + n_search + n_held * reduced_size(&self.plan)))
-        self.work, self.search = self.memory, self.memory + n_work
-        self.reductions = self.search + n_search
-        place_criterion(criterion, self.work + 2 * self.plan.width)
+                                 criterion_size(&criterion) + 2 * self.plan.width)
+        cdef size_t n_search = criterion.n_weights * (2 * criterion.n_weights + 12) + 1
+        self.groups = <Group*>allocate(self.n_held * sizeof(Group))
+        self.workers = <Worker*>allocate(self.n_workers * sizeof(Worker))
+        self.memory = self.search = <double*>allocate(sizeof(double) * (
+            n_search + self.n_workers * (n_work + n_search)
+            + self.n_held * reduced_size(&self.plan)))
+        cdef double* space = self.search + n_search
+        for slot in range(self.n_workers):
+            self.workers[slot] = Worker(criterion, space, space + n_work, False)
+            place_criterion(&self.workers[slot].criterion, space + 2 * self.plan.width)
+            space += n_work + n_search
+        self.criterion, self.reductions = &self.workers.criterion, space
 
     def __dealloc__(self):
         free(self.groups)
+        free(self.workers)
         free(self.memory)
 
     def solve(self, ptrdiff_t first, ptrdiff_t last, bint choose):
         """Fits groups first..last; if `choose`, from their `rhos` where those are not NaN."""
-        cdef ptrdiff_t g, start = first, m = self.plan.width, n_weights = self.criterion.n_weights
-        cdef ptrdiff_t n_held = last - first if self.shared else 1
-        cdef int iterations = 0
+        cdef ptrdiff_t g, n_weights = self.criterion.n_weights
         cdef double* rho
+        self.start, self.iterations = first, 0
         with nogil:
-            while start < last:
-                for g in range(n_held):
-                    self.groups[g].count = self.counts[start + g]
-                    self.groups[g].total_weight = self.totals[start + g]
-                    reduce_gram(&self.plan, self.crosses + (start + g) * m * m,
-                                self.shifts + (start + g) * m,
-                                self.reductions + g * reduced_size(&self.plan),
-                                &self.groups[g].reduced, self.work)
-                rho = self.rhos + start * n_weights
-                if choose and n_weights:
-                    iterations = self.choose(n_held, rho)
-                for g in range(n_held):
-                    if g and choose:
-                        memcpy(rho + g * n_weights, rho, n_weights * sizeof(double))
-                    self.finish(self.groups + g, start + g, iterations)
-                start += n_held
+            while self.start < last:
+                self.for_each_group(REDUCE)
+                rho = self.rhos + self.start * n_weights
+                if choose:
+                    self.iterations = self.choose(rho)
+                for g in range(1, self.n_held):
+                    memcpy(rho + g * n_weights, rho, n_weights * sizeof(double))
+                self.for_each_group(FINISH)
+                self.start += self.n_held
 
-    cdef void finish(self, const Group* group, ptrdiff_t g, int iterations) noexcept nogil:
-        cdef Criterion* criterion = &self.criterion
+    cdef int for_each_group(self, Task task) except -1 nogil:
+        self.task = task
+        if not self.is_shared:
+            return self.perform(self.workers, 0)
+        with gil:
+            self.shared.run(self._perform_on)
+        return 0
+
+    def _perform_on(self, ptrdiff_t slot, ptrdiff_t first, ptrdiff_t last):
+        cdef ptrdiff_t held
+        with nogil:
+            for held in range(first, last):
+                self.perform(self.workers + slot, held)
+
+    cdef int perform(self, Worker* worker, ptrdiff_t held) except -1 nogil:
+        cdef Group* group = self.groups + held
+        cdef Criterion* criterion = &worker.criterion
+        cdef ptrdiff_t g = self.start + held, m = self.plan.width, n = criterion.n_weights
+        if self.task == REDUCE:
+            group.count, group.total_weight = self.counts[g], self.totals[g]
+            reduce_gram(&self.plan, self.crosses + g * m * m, self.shifts + g * m,
+                        self.reductions + held * reduced_size(&self.plan), &group.reduced,
+                        worker.work)
+            worker.is_fitted = False
+        elif self.task == FINISH:
+            if not worker.is_fitted:
+                fit_group(criterion, group, self.rhos + g * n)
+            self.finish(worker, group, g)
+        elif is_informative(group):
+            criterion.is_gcv = self.is_gcv
+            if self.task == SCORE or not worker.is_fitted:
+                fit_group(criterion, group, self.rho)
+                worker.sums[0] += score(criterion, group)
+                worker.is_fitted = self.n_held == 1
+            if self.task == DERIVE:
+                add_derivatives(criterion, group, self.rho, worker.sums + 1,
+                                worker.sums + 1 + 2 * n, worker.sums + 1 + n)
+        return 0
+
+    cdef int finish(self, Worker* worker, const Group* group, ptrdiff_t g) except -1 nogil:
+        cdef Criterion* criterion = &worker.criterion
         cdef ptrdiff_t i, at, k = group.reduced.n_kept, p = self.plan.n_coordinates
         cdef const double* scale = group.reduced.scale
         cdef double* penalties = self.penalties + g * p
-        fit_group(criterion, group, self.rhos + g * criterion.n_weights)
         expand(&self.plan, &group.reduced, criterion.theta, self.thetas + g * self.plan.width,
-               self.work)
+               worker.work)
         self.reports[3 * g] = criterion.rss / scale[group.reduced.size - 1] ** 2
-        self.reports[3 * g + 1], self.reports[3 * g + 2] = k, iterations
+        self.reports[3 * g + 1], self.reports[3 * g + 2] = k, self.iterations
         if self.edfs != NULL:
             invert(criterion)
         for i in range(p):
@@ -115,8 +174,9 @@ cdef class Smoother:
                 self.edfs[g * p + at] = 1 if i < k else max(0, 1 - (
                     criterion.penalty[i - k]
                     * criterion.inverse[(i - k) * (criterion.n_penalized + 1)]))
+        return 0
 
-    cdef int choose(self, ptrdiff_t n_groups, double* rho) except? -2 nogil:
+    cdef int choose(self, double* rho) except? -2 nogil:
         """Returns the iterations, or -1 if too many. GCV has local minima, so REML starts it."""
         cdef ptrdiff_t g, i, j, count, q = self.criterion.n_penalized
         cdef ptrdiff_t n_weights = self.criterion.n_weights
@@ -125,11 +185,11 @@ cdef class Smoother:
         cdef const Group* group
         cdef double balance, total
         cdef bint informed = False, warm = rho[0] == rho[0]
-        for g in range(n_groups):
+        for g in range(self.n_held):
             informed |= is_informative(self.groups + g)
         for j in range(n_weights):
             lowest[j], highest[j], total, count = INFINITY, -INFINITY, 0, 0
-            for g in range(n_groups):
+            for g in range(self.n_held):
                 group = self.groups + g
                 for i in range(q if group.total_weight > 0 else 0):
                     if self.criterion.diagonals[j * q + i] > 0:
@@ -145,30 +205,27 @@ cdef class Smoother:
             rho[j] = min(max(rho[j], lowest[j]), highest[j])
         if not informed:
             return 0
-        self.criterion.is_gcv = False
-        cdef int iterations = 0 if warm and self.wants_gcv else self.minimize(n_groups, rho)
-        self.criterion.is_gcv = self.wants_gcv
-        return self.minimize(n_groups, rho) if self.wants_gcv else iterations
+        self.is_gcv = False
+        cdef int iterations = 0 if warm and self.wants_gcv else self.minimize(rho)
+        self.is_gcv = self.wants_gcv
+        return self.minimize(rho) if self.wants_gcv else iterations
 
-    cdef double total_score(self, ptrdiff_t n_groups, const double* rho, double* derivatives,
-                            bint is_fitted) noexcept nogil:
-        """With `derivatives`, also fills in the gradient, the pull and the Hessian there."""
-        cdef ptrdiff_t g, n = self.criterion.n_weights
-        cdef double total = 0
-        if derivatives != NULL:
-            memset(derivatives, 0, n * (n + 2) * sizeof(double))
-        for g in range(n_groups):
-            if not is_informative(self.groups + g):
-                continue
-            if not is_fitted:
-                fit_group(&self.criterion, self.groups + g, rho)
-                total += score(&self.criterion, self.groups + g)
-            if derivatives != NULL:
-                add_derivatives(&self.criterion, self.groups + g, rho, derivatives,
-                                derivatives + 2 * n, derivatives + n)
-        return total
+    cdef double total_score(self, const double* rho, double* derivatives) except? -1 nogil:
+        """Or fills in `derivatives`, where last scored: the gradient, the pull and the Hessian."""
+        cdef ptrdiff_t i, slot, n = self.criterion.n_weights
+        cdef ptrdiff_t size = 1 if derivatives == NULL else 1 + n * (n + 2)
+        for slot in range(self.n_workers):
+            memset(self.workers[slot].sums, 0, size * sizeof(double))
+        self.rho = rho
+        self.for_each_group(SCORE if derivatives == NULL else DERIVE)
+        for slot in range(1, self.n_workers):
+            for i in range(size):
+                self.workers.sums[i] += self.workers[slot].sums[i]
+        for i in range(1, size):
+            derivatives[i - 1] = self.workers.sums[i]
+        return self.workers.sums[0]
 
-    cdef int minimize(self, ptrdiff_t n_groups, double* rho) except? -2 nogil:
+    cdef int minimize(self, double* rho) except? -2 nogil:
         cdef ptrdiff_t j, n = self.criterion.n_weights
         cdef const double* lowest = self.search
         cdef const double* highest = lowest + n
@@ -177,15 +234,15 @@ cdef class Smoother:
         cdef double* gradient = trial + n
         cdef double* pull = gradient + n
         cdef double* hessian = pull + n
-        cdef double length, found, steepest, value = self.total_score(n_groups, rho, NULL, False)
+        cdef double length, found, steepest, value = self.total_score(rho, NULL)
         cdef int iteration
         if not value < INFINITY:
             return 0
         for iteration in range(MOST_ITERATIONS):
-            if n_groups * self.criterion.n_penalized ** 3 > 1e8:
+            if self.criterion.n_penalized > 400:
                 with gil:
                     PyErr_CheckSignals()
-            self.total_score(n_groups, rho, gradient, n_groups == 1)
+            self.total_score(rho, gradient)
             steepest = 0
             for j in range(n):
                 if rho[j] == (lowest[j] if gradient[j] > 0 else highest[j]):
@@ -195,19 +252,20 @@ cdef class Smoother:
                     1e3 if hessian[j * (n + 1)] < 0 < gradient[j] else 1))
             if steepest < TOLERANCE:
                 return iteration
-            if (self.criterion.is_gcv or iteration > 4
+            if (self.is_gcv or iteration > 4
                     or not balancing_step(n, gradient, pull, step)):
                 newton_step(n, gradient, hessian, step, hessian + n * n)
             length = 1
             while True:
                 for j in range(n):
                     trial[j] = min(max(rho[j] + length * step[j], lowest[j]), highest[j])
-                found = self.total_score(n_groups, trial, NULL, False)
+                found = self.total_score(trial, NULL)
                 if found < value:
                     break
                 length /= 3
                 # No step helps, so the rest of the slope is within the criterion's rounding.
                 if length * steepest < TOLERANCE / 10 or length < 1e-5:
+                    self.workers.is_fitted = False
                     return iteration
             memcpy(rho, trial, n * sizeof(double))
             if value - found < 1e-7:

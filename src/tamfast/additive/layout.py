@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from .._kernels.basis import Basis
 from .._kernels.terms import TermRows, place_of
 from ..data.labels import Labels
 from ..data.memory import require_memory
-from ..effects import Effect, Factor
+from ..effects import Factor
 from ..solvers.smoothing import Plan
 from .sample import Sample
 from .scaling import Scaling
@@ -22,6 +22,15 @@ from .table import Table
 
 # What tam-ml adds to every coefficient's penalty.
 _TAM_RIDGE = 1e-6
+
+
+class _Reading(NamedTuple):
+    """What a row source needs of some terms, whatever the table."""
+
+    bases: list[list[Basis]]
+    inputs: list[tuple[Any, int, Factor | None]]  # Column, term, and factor if it holds labels.
+    centres: np.ndarray
+    scales: np.ndarray
 
 
 class Layout:
@@ -48,6 +57,7 @@ class Layout:
         for term in self.placed:
             self.columns[term] = slice(at, at + sizes[term])
             at += sizes[term]
+        self._readings: dict[tuple[int, ...], _Reading] = {}
 
     @classmethod
     def learn(
@@ -86,7 +96,12 @@ class Layout:
         effects = [self.spec.intercept, *self.spec.effects]
         spectra = [effect.spectrum(effect.weight()) for effect in effects]
         ridge = _TAM_RIDGE if self.spec.rules.tam_compatible else 0.0
-        return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge)
+        disjoint = [
+            term
+            for term, bases in enumerate(self._bases, 1)
+            if spectra[term].basis is None and all(basis.width == 1 for basis in bases)
+        ]
+        return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge, disjoint)
 
     def group_labels(self, table: Table) -> Labels | None:
         """Each row's group, as its position in the survey's. An unseen one is refused."""
@@ -101,6 +116,18 @@ class Layout:
 
     def bases(self, term: int) -> list[Basis]:
         return self._bases[term]
+
+    def reading(self, terms: tuple[int, ...]) -> _Reading:
+        """Kept, since it would be much of the cost of a small prediction."""
+        if terms not in self._readings:
+            margins = [(term, m) for term in terms for m in self.spec.effects[term].margins()]
+            found = [(source, term, m) for term, m in margins for source in m.inputs()]
+            self._readings[terms] = _Reading(
+                [self._bases[term] for term in terms],
+                [(s.column, term, m if isinstance(m, Factor) else None) for s, term, m in found],
+                *self.scaling.of([source for source, _, _ in found]),
+            )
+        return self._readings[terms]
 
 
 class Reader:
@@ -119,28 +146,17 @@ class Reader:
     ) -> TermRows:
         """The design as a source with one problem per group: every term, or just these."""
         layout, table = self.layout, self.table
-        terms = layout.placed if terms is None else terms
-        sources, columns, lookups = [], [], []
-        for term in terms:
-            for margin in layout.spec.effects[term].margins():
-                for source in margin.inputs():
-                    is_labels = source.kind == "labels"
-                    sources.append(source)
-                    columns.append(
-                        table.labels[source.column].codes
-                        if is_labels
-                        else table.numbers[source.column]
-                    )
-                    lookups.append(self._lookup(term, margin) if is_labels else None)
-        bases = [layout.bases(term) for term in terms]
-        scaling = layout.scaling.of(sources)
+        bases, inputs, centres, scales = layout.reading(
+            tuple(layout.placed if terms is None else terms)
+        )
+        columns = [table.labels[c].codes if factor else table.numbers[c] for c, _, factor in inputs]
+        lookups = [self._lookup(term, factor) if factor else None for _, term, factor in inputs]
         return TermRows(
-            bases, columns, lookups, *scaling, table.n_rows, targets, weights, self.groups
+            bases, columns, lookups, centres, scales, table.n_rows, targets, weights, self.groups
         )
 
-    def _lookup(self, term: int, factor: Effect) -> np.ndarray:
+    def _lookup(self, term: int, factor: Factor) -> np.ndarray:
         """(1 or groups, the table's codes): the factor's input for each label."""
-        assert isinstance(factor, Factor)
         survey, column = self.layout.survey, factor.columns[0]
         labels = self.table.labels[column]
         values = factor.inputs_for(labels.levels)[None]

@@ -2,6 +2,7 @@
 
 import bisect
 import numbers
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -122,8 +123,12 @@ class Factor(Effect):
 
     def inputs_for(self, labels: list[Any]) -> np.ndarray:
         """The basis's input for each label, and NaN for one that is not a level."""
-        position = {level: i for i, level in enumerate(self.levels)}
-        return np.array([position.get(label, np.nan) for label in labels], float)
+        position = self._positions.get
+        return np.array([position(label, np.nan) for label in labels], float)
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {level: i for i, level in enumerate(self.levels)}
 
     def input_for_unseen(self, label: Any, seen: list[Any]) -> float:
         """What stands in for a `label` that is not among the `seen` levels; NaN to refuse it."""

@@ -1,5 +1,6 @@
 """Smoothing weights and coefficients of additive models, from their Grams alone."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,24 +9,33 @@ from scipy.linalg import lapack
 
 from .._kernels.smoothing import Smoother
 from ..data.progress import Advance
-from ..data.threads import Split, single_threaded_blas
+from ..data.threads import Split, run_split, single_threaded_blas
 from .spectrum import Spectrum
 from .triangles import invert_triangle
 
 _TARGET = Spectrum(None, np.zeros((0, 1)), ())
+# Fewer levels than this are solved as fast with the rest.
+_FEWEST_APART = 48
 
 
 class Plan:
     """The terms of a Gram over [design, target, ones], in the form that the kernel reads.
 
     `terms` holds each one's first column and spectrum. Where terms share an unpenalized
-    direction the earlier keeps it. `ridge` is added to every coordinate's penalty.
+    direction the earlier keeps it. `ridge` is added to every coordinate's penalty. No two
+    coordinates of a term in `disjoint` share a row; the `n_apart` of one may be solved for apart.
 
     Term t has the coordinates ``coordinates[t]``, and its weights to choose are the rows
     ``chosen[t]`` of `diagonals`. See `_kernels.reduction.Plan` for the rest.
     """
 
-    def __init__(self, width: int, terms: list[tuple[int, Spectrum]], ridge: float = 0.0) -> None:
+    def __init__(
+        self,
+        width: int,
+        terms: list[tuple[int, Spectrum]],
+        ridge: float = 0.0,
+        disjoint: Iterable[int] = (),
+    ) -> None:
         self.width, self.terms = width, terms
         self.coordinates: list[slice] = []
         self.chosen: list[slice] = []
@@ -55,6 +65,12 @@ class Plan:
             at = own.stop
         is_penalized = (stated + diagonals.sum(axis=0) > 0)[:-1]
         free, penalized = (~is_penalized).nonzero()[0], is_penalized.nonzero()[0]
+        self.n_apart = 0
+        for own in (self.coordinates[term] for term in disjoint):
+            count = own.stop - own.start
+            if count >= max(_FEWEST_APART, n_coordinates // 2 + 1) and is_penalized[own].all():
+                self.n_apart = count
+                penalized = np.roll(penalized, -penalized.searchsorted(own.start))
         self.blocks, self.tables = np.array(blocks, np.intp), np.concatenate(tables)
         self.order = np.concatenate([free, penalized, [n_coordinates - 1]], dtype=np.intp)
         self.stages = free.searchsorted([own.start for own in self.coordinates])
@@ -106,17 +122,20 @@ def _run(
     n_groups, choose = len(grams.counts), criterion is not None and len(plan.diagonals) > 0
     thetas, penalties = np.empty((n_groups, plan.width)), np.empty((n_groups, len(plan.order)))
     result = (log_weights, thetas, penalties, edfs, reports := np.empty((n_groups, 3)))
-    shared = shared and choose
+    q = len(plan.stated)
+    cost = n_groups * plan.width**2 * (5 + plan.width / 100)
+    step_cost = n_groups * q**2 * (10 + q / 20)
+    split = Split(0, n_groups, step_cost) if shared and choose else None
 
     def work(slot: int, first: int, last: int) -> None:
-        smoother = Smoother(plan, grams, result, criterion == "gcv", shared, known_scale or 0.0)
+        smoother = Smoother(
+            plan, grams, result, criterion == "gcv", split, known_scale or 0.0, run_split
+        )
         smoother.solve(first, last, choose)
         if progress:
             progress(last - first)
 
-    q = len(plan.stated)
-    cost = plan.width**2 * (5 + plan.width / 100) + 8 * choose * q**2 * (10 + q / 20)
-    Split(0, n_groups, n_groups * cost, grain=n_groups if shared else 1).run(work)
+    Split(0, n_groups, cost + 8 * choose * step_cost, grain=n_groups if split else 1).run(work)
     # From the shifted columns to the raw ones; the target's entry is zero and gives up its place.
     thetas[:, -2] = thetas[:, -1] + (grams.shifts[:, -2] - (thetas * grams.shifts).sum(axis=1))
     rss, n_free, iterations = reports.T

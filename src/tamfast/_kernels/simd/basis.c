@@ -46,11 +46,11 @@ static int widen(double *x, ptrdiff_t n, double *range)
 }
 
 INLINE void horner(const double *table, ptrdiff_t n_powers, ptrdiff_t width, const double *t,
-                   ptrdiff_t n, int offset, double *restrict values, int *restrict columns)
+                   ptrdiff_t n, int last, int offset, double *restrict values, int *restrict columns)
 {
     for (ptrdiff_t i = 0; i < n; i++) {
         const double *piece = table + columns[i] * n_powers * width;
-        columns[i] += offset;
+        columns[i] = offset + (columns[i] < last ? columns[i] : last);
         if (width == TF_RUN) {
             double sum[TF_RUN], next[TF_RUN];
             memcpy(sum, piece, sizeof sum);
@@ -87,9 +87,11 @@ static void pieces(const tf_pieces *spec, double *u, ptrdiff_t n, int offset, do
             columns[i + k] = (int)LANE(piece, k);
     }
     if (s.width == TF_RUN && s.n_powers == TF_RUN)
-        horner(s.table, TF_RUN, TF_RUN, u, n, offset, values, columns);
+        horner(s.table, TF_RUN, TF_RUN, u, n, s.last_column, offset, values, columns);
+    else if (s.width == TF_RUN && s.n_powers == 3)
+        horner(s.table, 3, TF_RUN, u, n, s.last_column, offset, values, columns);
     else
-        horner(s.table, s.n_powers, s.width, u, n, offset, values, columns);
+        horner(s.table, s.n_powers, s.width, u, n, s.last_column, offset, values, columns);
 }
 
 /* Of 2 pi x: Taylor series for a quarter of the reduced angle, which is within pi/4; then doubled twice. */

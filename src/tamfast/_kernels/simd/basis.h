@@ -1,10 +1,11 @@
 /* Inner loops of the effects' bases. Columns have room for a multiple of TF_PAD rows. */
 #include "simd.h"
 
-/* Polynomial pieces of equal length. Piece i fills the columns from i on. */
+/* Polynomial pieces of equal length. Piece i fills the columns from min(i, last_column) on. */
 typedef struct {
     const double *table; /* [piece][power, highest first][width], in the piece's own 0..1 */
     ptrdiff_t n_pieces, n_powers, width;
+    int last_column;
     double origin, per_unit, lowest, highest;
     int wraps;
 } tf_pieces;
