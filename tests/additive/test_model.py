@@ -293,6 +293,14 @@ def test_terms_that_do_not_suit_the_data(formula, error, message):
         fit(formula)
 
 
+def test_a_missing_label_names_the_way_out_and_a_missing_time_needs_no_type():
+    frame = {"t": np.arange(4).astype("M8[D]"), "k": ["a", "b", None, "a"], "y": [1, 2, 3, 4]}
+    with pytest.raises(ValueError, match="'k' has a missing value in row 2; pass missing='drop'"):
+        fit("y ~ l(t) + c(k)", frame)
+    model = tf.AdditiveModel("y ~ l(t) + c(k)", missing="drop").fit(frame)
+    assert np.isnan(model.predict({"t": [None], "k": ["a"]})).all()
+
+
 def test_an_unfitted_model_says_so():
     with pytest.raises(ValueError, match="not fitted"):
         tf.AdditiveModel(FORMULA).predict(FRAME)

@@ -68,7 +68,10 @@ class Layout:
         `redraw` gives `Scaling.draw` of those rows. It is called if the survey's sample is partial.
         """
         if not survey.groups:
-            raise ValueError("there are no rows to fit: the data is empty, or no row has weight")
+            raise ValueError(
+                "there are no rows to fit: the data is empty, or no row has weight "
+                "and all its values"
+            )
         if redraw and survey.sample and survey.sample.is_partial:
             survey = replace(survey, sample=redraw(Scaling(spec, survey)))
         training = Scaling(spec, survey)
@@ -111,7 +114,9 @@ class Layout:
         return table.coded(table.group_labels, self.survey.groups, name, "group")
 
     def open(self, table: Table) -> "Reader":
-        require_same_times(self.survey.times, table.times, self.spec.numeric_inputs)
+        # A column of nothing but missing values has no type to check.
+        if table.counted is None or table.counted.any():
+            require_same_times(self.survey.times, table.times, self.spec.numeric_inputs)
         return Reader(self, table)
 
     def bases(self, term: int) -> list[Basis]:
@@ -193,5 +198,6 @@ class Reader:
             )
             raise ValueError(
                 f"column {factor.columns[0]!r} has the level {labels.levels[labels.codes[row]]!r} "
-                f"in row {row}, which is unseen{place}; refit with it, or give c() unseen='mean'"
+                f"in row {row}, which is unseen{place}; refit with it, or give c() unseen='mean'. "
+                "For partial_fit to learn it, declare it beforehand in c(levels=[...])"
             )

@@ -9,6 +9,12 @@ from ..data.frames import Frame, as_column, as_seconds, require_equal_lengths
 from ..data.labels import Labels, code_labels, combine_labels, declared_order, read_labels
 from .specification import Specification
 
+_DROP = "; pass missing='drop' to skip such rows"
+
+
+def _is_missing(labels: Labels) -> np.ndarray:
+    return np.array([level is None for level in labels.levels])[labels.codes]
+
 
 class Table:
     """Numbers are read in place and labels are encoded. `check_values` finds a bad number.
@@ -41,9 +47,15 @@ class Table:
         self.counted = None if self.weights is None or self.weights.all() else self.weights > 0
         if spec.drops_missing:
             self._drop_missing(fitting)
+            return
         for name, labels in self.labels.items():
-            if None in labels.levels:
-                self.coded(labels, labels.present(), f"column {name!r}", "level")
+            if None in labels.levels and (found := self._counted(_is_missing(labels))).any():
+                raise ValueError(
+                    f"column {name!r} has a missing value in row {found.argmax()}{_DROP}"
+                )
+
+    def _counted(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.counted is None else rows & self.counted
 
     def _read_numbers(self, name: Any) -> None:
         label = f"column {name!r}"
@@ -74,9 +86,9 @@ class Table:
             missing |= np.isnan(column)
         for labels in self.labels.values():
             if None in labels.levels:
-                missing |= np.array([level is None for level in labels.levels])[labels.codes]
+                missing |= _is_missing(labels)
         if missing.any():
-            self.counted = ~missing if self.counted is None else self.counted & ~missing
+            self.counted = self._counted(~missing)
             if fitting:
                 self.weights = self.counted * (1.0 if self.weights is None else self.weights)
 
@@ -105,6 +117,6 @@ class Table:
         """Raises for the first NaN or infinity in a counted row."""
         for name, column in self.numbers.items():
             if found := first_nonfinite(column, self.counted):
-                hint = "; pass missing='drop' to skip such rows" if np.isnan(column[found]) else ""
+                hint = _DROP if np.isnan(column[found]) else ""
                 value = describe_nonfinite(column[found])
                 raise ValueError(f"column {name!r} has {value} in row {found[0]}{hint}")
