@@ -6,6 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from additive_oracles import sample_frame
+from model_files import EVERY_TERM, rows
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from statsmodels.stats.anova import anova_lm
@@ -111,6 +112,33 @@ def test_degenerate_groups_spoil_no_other(rng):
     alone = tf.AdditiveModel("y ~ s(x) + l(z)").fit(frame[frame.g == 0])
     assert_allclose(model.p_values_["s(x)"], [alone.p_values_["s(x)"], np.nan, np.nan])
     assert "degenerate_" in str(model.summary())
+
+
+def test_what_the_data_leave_open_has_infinite_errors(rng):
+    frame = make_frame(rng, 80, 3)
+    frame.loc[frame.g == 1, "x"] = 0.5
+    frame["u"] = np.where(frame.g == 2, 3 * frame.z, rng.random(240))
+    model = tf.AdditiveModel("y ~ s(x) + l(z) + l(u) + c(day)", group="g").fit(frame)
+    assert np.isfinite(model.predict_interval(frame)).all()
+    for changed, group in [(frame.assign(x=frame.x + 0.1), 1), (frame.assign(u=frame.u + 0.1), 2)]:
+        assert_array_equal(np.isinf(model.predict_interval(changed)).all(axis=1), frame.g == group)
+    for errors in [model.stderr_, model.robust_stderr(frame)]:
+        assert np.isinf(errors["l(u)"]).ravel().tolist() == [False, False, True]
+        assert np.isfinite(errors["c(day)"]).all()
+
+
+@pytest.mark.parametrize("term", [*EVERY_TERM, "l(x) + s(x)", "s(x, by=kind) + c(kind)"])
+def test_ordinary_new_rows_have_finite_intervals(term):
+    model, new = tf.AdditiveModel(f"y ~ l(v) + {term}", group="g").fit(rows(300, 0)), rows(99, 1)
+    assert np.isfinite(model.predict_interval(new | {"x": 3 * new["x"] - 1})).all()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma"])
+def test_forgotten_weights_that_average_one_are_refused(rng, family):
+    frame = make_frame(rng, 200).assign(y=rng.poisson(3, 200) + 1, w=[0.5, 1.5] * 100)
+    model = tf.AdditiveModel("y ~ s(x)", family=family).fit(frame, "w")
+    with pytest.raises(ValueError, match="with their sample_weight"):
+        model.log_likelihood(frame)
 
 
 def test_a_refit_or_a_pickle_has_its_own_uncertainty(rng):

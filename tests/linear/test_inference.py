@@ -41,7 +41,7 @@ def test_agrees_with_statsmodels(rng, shape, weighted, fit_intercept):
     design = sm.add_constant(X, prepend=False) if fit_intercept else X
     peer, d = sm.WLS(y, design, 1.0 if w is None else w).fit(), shape[1]
     fit = tf.solve(X, y, sample_weight=w, fit_intercept=fit_intercept)
-    assert_allclose([fit.noise_variance, fit.log_likelihood(w)], [peer.scale, peer.llf])
+    assert_allclose([fit.noise_variance, fit.log_likelihood(X, y, w)], [peer.scale, peer.llf])
     assert_allclose(fit.covariance, peer.cov_params()[:d, :d], atol=1e-12)
     assert_allclose(fit.intercept_stderr, peer.bse[-1] * fit_intercept)
     assert_allclose(fit.t_values, peer.tvalues[:d])
@@ -58,7 +58,7 @@ def test_agrees_with_statsmodels(rng, shape, weighted, fit_intercept):
 def test_likelihood(rng):
     X, y = regression(rng, 40, 3)
     fit, peer = tf.solve(X, y), sm.OLS(y, sm.add_constant(X)).fit()
-    assert_allclose([fit.log_likelihood(), fit.aic()], [peer.llf, peer.aic + 2])
+    assert_allclose([fit.log_likelihood(X, y), fit.aic(X, y)], [peer.llf, peer.aic + 2])
     assert_allclose(fit.ml_noise_variance, peer.ssr / 40)
 
 
@@ -84,7 +84,7 @@ def test_penalized_groups_match_the_dense_posterior(seed, d, penalty_ndim, spars
         assert_allclose(leverage[own], hat)
         sds = np.sqrt(fit.ml_noise_variance[g] / w[own])
         likelihood = scipy.stats.norm.logpdf(scores[own] / w[own], scale=sds).sum()
-        assert_allclose(fit.log_likelihood(w, group=group)[g], likelihood)
+        assert_allclose(fit.log_likelihood(given_X, y, w, group=group)[g], likelihood)
         assert_allclose(fit.covariance[g], variance * inverse[:d, :d], atol=1e-13)
         assert_allclose(fit.intercept_stderr[g] ** 2, variance * inverse[d, d])
         assert_allclose(robust[g], np.linalg.norm(inverse @ Z.T * scores[own], axis=1)[:d])
@@ -98,8 +98,8 @@ def test_a_stack_of_several_targets_equals_separate_fits(rng):
         alone = tf.solve(X[p], y[p, :, t])
         for name in PER_PROBLEM[2:]:
             assert_allclose(getattr(fit, name)[p, t], getattr(alone, name))
-        assert_allclose(fit.aic()[p, t], alone.aic())
-        assert_allclose(fit.aic(np.ones(25))[p, t], alone.aic())
+        assert_allclose(fit.aic(X, y)[p, t], alone.aic(X[p], y[p, :, t]))
+        assert_allclose(fit.aic(X, y, np.ones(25))[p, t], fit.aic(X, y)[p, t])
         assert_allclose(fit.predict_interval(X)[p, :, t], alone.predict_interval(X[p]))
         assert_allclose(fit.robust_stderr(X, y)[p, t], alone.robust_stderr(X[p], y[p, :, t]))
     assert len(fit.summary()) == 4 * 2 * 4
@@ -123,7 +123,7 @@ def test_rows_of_zero_weight_count_for_nothing(rng):
     assert fit.residual_df == 8
     for name in PER_PROBLEM:
         assert_allclose(getattr(fit, name), getattr(alone, name))
-    assert_allclose(fit.log_likelihood(w), alone.log_likelihood())
+    assert_allclose(fit.log_likelihood(X, y, w), alone.log_likelihood(X[:10], y[:10]))
     assert_allclose(fit.leverage(X, w), np.pad(alone.leverage(X[:10]), (0, 20)))
     assert_allclose(fit.robust_stderr(X, y, w), alone.robust_stderr(X[:10], y[:10]))
 
@@ -155,6 +155,70 @@ def test_keeping_all_dummies_changes_nothing_identifiable(rng):
     assert_allclose(fit.predict_interval(X), reference.predict_interval(X[:, :-1]))
     assert_allclose(fit.robust_stderr(X, y)[0], reference.robust_stderr(X[:, :-1], y)[0])
     assert "least norm" in str(fit.summary())
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("fit_rows", [tf.solve, lambda X, y: tf.gram(X, y).solve()])
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e6])
+def test_what_the_data_leave_open_has_infinite_errors(rng, unit, fit_rows, form):
+    def rows(n_rows):
+        x, dummies = rng.normal(size=(3, n_rows)), np.eye(3)[rng.integers(3, size=n_rows)]
+        x[1] += 1e3
+        return unit * np.column_stack([*x, x[1] - 60 * x[2], np.zeros(n_rows), dummies])
+
+    X, new, y = rows(300), rows(50), rng.normal(size=300)
+    fit, reference = fit_rows(form(X), y), tf.solve(X[:, [0, 1, 2, 5, 6]], y)
+    new[0, 3] += unit
+    new[1, 4], new[2, 5:] = unit, 0
+    ends = fit.predict_interval(form(new))
+    assert_array_equal(ends[:3], [[-np.inf, np.inf]] * 3)
+    assert_allclose(ends[3:], reference.predict_interval(new[3:, [0, 1, 2, 5, 6]]), rtol=1e-6)
+    assert np.isinf(fit.leverage(form(new))).tolist() == [True] * 3 + [False] * 47
+    assert_allclose(fit.stderr, [reference.stderr[0]] + [np.inf] * 7)
+    assert_array_equal(fit.p_values[1:], 1)
+    assert_array_equal(np.isinf(fit.robust_stderr(form(X), y)), np.isinf(fit.stderr))
+    assert fit.intercept_stderr == np.inf
+
+
+def test_a_copied_column_leaves_the_intercept_determined(rng):
+    X, y = regression(rng, 40, 1)
+    fit = tf.solve(np.hstack([X, 3 * X]), y)
+    assert_allclose(fit.intercept_stderr, tf.solve(X, y).intercept_stderr)
+
+
+def test_an_exact_fit_knows_nothing_off_its_columns_span():
+    fit = tf.solve([[0, 5], [1, 5], [2, 5], [3, 5]], [0, 0, 0, 0])
+    assert_array_equal(fit.predict_interval([[9, 5], [9, 6]]), [[0, 0], [-np.inf, np.inf]])
+
+
+@given(st.integers(0, 9999), st.integers(2, 12), st.integers(0, 12), st.booleans())
+def test_the_fitted_rows_are_never_taken_for_others(seed, d, digits, fit_intercept):
+    rng = np.random.default_rng(seed)
+    n_rows, rank = rng.integers(3, 200), rng.integers(1, d + 1)
+    mixing = rng.integers(-2, 3, (rank, d)) * 10.0 ** rng.uniform(-digits / 2, digits / 2, d)
+    X = (rng.standard_t(2, (n_rows, rank)) + 10.0 ** rng.integers(8) * rng.random(rank)) @ mixing
+    y = X @ rng.normal(size=d) + rng.choice([0, 1e-6, 1]) * rng.normal(size=n_rows)
+    w = 10 ** rng.uniform(-2, 2, n_rows)
+    fit = tf.solve(X, y, sample_weight=w, fit_intercept=fit_intercept)
+    assert np.isfinite(fit.diagnostics(X, y, w).leverage).all()
+
+
+@pytest.mark.parametrize("method", ["aic", "log_likelihood", "robust_stderr", "diagnostics"])
+def test_other_weights_of_the_same_sum_are_refused(rng, method):
+    X, y = regression(rng, 1000, 2)
+    w = np.tile([0.5, 1.5], 500)
+    for weights in [None, w[::-1]]:
+        with pytest.raises(ValueError, match="with their sample_weight"):
+            getattr(tf.solve(X, y, sample_weight=w), method)(X, y, weights)
+
+
+def test_a_wide_fit_names_a_way_to_its_errors(rng):
+    X, y = regression(rng, 20, 200)
+    with pytest.raises(ValueError, match=r"tf\.gram\(X, y\)\.solve"):
+        tf.solve(X, y, 1.0).predict_interval(X)
+    fit, centred = tf.gram(X, y).solve(1.0), X - X.mean(axis=0)
+    inverse = np.linalg.inv(centred.T @ centred + 20 * np.eye(200))
+    assert_allclose(fit.stderr**2, fit.noise_variance * inverse.diagonal())
 
 
 def test_intervals_cover_with_each_problems_own_noise(rng):
@@ -192,7 +256,7 @@ def test_bad_input_is_refused(rng):
         (lambda: fit.robust_stderr(holed, y), "column 1, row 3"),
         (lambda: fit.robust_stderr(X, X), "2 target"),
         (lambda: fit.robust_stderr(X[:9], y[:9]), "pass those that were fitted"),
-        (lambda: tf.solve(X, y, sample_weight=y**2).aic(), "with their sample_weight"),
+        (lambda: tf.solve(X, y, sample_weight=y**2).aic(X, y), "with their sample_weight"),
         (lambda: fit.robust_stderr(X, y, kind="HC9"), "kind must be"),
         (lambda: tf.solve(rng.normal(size=(20, 200)), y, 1.0).stderr, "more columns than rows"),
     ]:

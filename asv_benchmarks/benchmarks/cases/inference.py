@@ -1,4 +1,4 @@
-"""Leverage, intervals and robust errors of a ready fit, and standard errors of many small fits."""
+"""Leverage, intervals, errors, summaries and plots."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,8 +8,9 @@ import numpy as np
 
 import tamfast as tf
 
+from .. import frames
 from ..case import Accuracy, Call, Case, Data, Speedup
-from ..datasets import dense
+from ..datasets import dense, smooth
 from .arrays import batch
 
 
@@ -62,6 +63,47 @@ def statsmodels_loop(data: Data) -> Call:
     return Call(lambda: np.array([sm.OLS(*pair).fit().bse[1:] for pair in pairs]))
 
 
+def summary(data: Data) -> Call:
+    """The fit is timed too, since both libraries keep what they have computed once."""
+
+    def run() -> np.ndarray:
+        table = tf.solve(data.X, data.y).summary()
+        str(table)
+        return table["stderr"]
+
+    return Call(run)
+
+
+def statsmodels_summary(data: Data) -> Call:
+    import statsmodels.api as sm
+
+    X = sm.add_constant(data.X)
+
+    def run() -> np.ndarray:
+        fit = sm.OLS(data.y, X).fit()
+        str(fit.summary(slim=True))
+        return fit.bse
+
+    return Call(run)
+
+
+def effect_bands(data: Data) -> Call:
+    """What a plot of the terms computes. The drawing is matplotlib's time on either side."""
+    model = frames.fit(data).run()
+    return Call(model.partial_effects, lambda _: model.predict(data.test))
+
+
+def pygam_bands(data: Data) -> Call:
+    from pygam import LinearGAM
+
+    model = LinearGAM().fit(data.train[data.inputs].to_numpy(), data.train["y"].to_numpy())
+    grids = [model.generate_X_grid(term, n=200) for term in range(len(data.inputs))]
+    return Call(
+        lambda: [model.partial_dependence(*pair, width=0.95) for pair in enumerate(grids)],
+        lambda _: model.predict(data.test[data.inputs].to_numpy()),
+    )
+
+
 CASES = [
     *(
         Case(
@@ -75,5 +117,16 @@ CASES = [
     Case(
         "stderr-batch-10000", batch, lambda data: Call(lambda: tf.solve(data.X, data.y).stderr),
         AGREES, {"statsmodels loop": statsmodels_loop}, (Speedup(2),),
+    ),
+    *(
+        Case(
+            f"summary-{shape[0]}x{shape[1]}", partial(dense, shape=shape), summary, AGREES,
+            {"statsmodels": statsmodels_summary}, (Speedup(2),),
+        )
+        for shape in [(1000, 7), (100_000, 20)]
+    ),
+    Case(
+        "effect-bands-10000x3", partial(smooth, n_rows=10_000, n_inputs=3), effect_bands,
+        frames.NEAR_PEER, {"pygam": pygam_bands}, (Speedup(2),),
     ),
 ]  # fmt: skip

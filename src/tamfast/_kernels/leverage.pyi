@@ -9,6 +9,16 @@ def quadratic_forms(
     shifts: np.ndarray,
     roots: np.ndarray,
     squares: np.ndarray | None,
+    probes: np.ndarray | None,
     out: np.ndarray,
+) -> None: ...
+def invert_systems(
+    problems: np.ndarray,
+    crosses: np.ndarray,
+    shifts: np.ndarray,
+    penalties: np.ndarray | None,
+    centred: bool,
+    roots: np.ndarray,
+    means: np.ndarray,
 ) -> None: ...
 def spread_over_rows(rows: Rows, values: np.ndarray, out: np.ndarray) -> None: ...

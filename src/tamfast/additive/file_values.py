@@ -20,7 +20,7 @@ from .file_effects import EffectClasses, attributes_of, built_in_effects
 _DTYPES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
 _DTYPES += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
 _STORED = {name: np.dtype(name).newbyteorder("<") for name in _DTYPES}
-_NAMES = {dtype.newbyteorder(order): name for name, dtype in _STORED.items() for order in "<>"}
+_NAMES = {own: name for name, dtype in _STORED.items() for own in (dtype, dtype.newbyteorder())}
 # The types whose every value is JSON as it is.
 _JSON = {str, int, bool, type(None)}
 

@@ -11,8 +11,8 @@ from ..solvers.inference.posterior import (
     bounds,
     interval_spreads,
     per_row,
-    root_norms,
     square,
+    times_noise,
 )
 from .base import ModelBase
 from .residuals import Residuals
@@ -32,10 +32,9 @@ class Inference(ModelBase):
             raise ValueError(f"the {self._spec.family.name} family gives no {wanted}; {remedy}")
 
     def _by_coefficient(self, values: np.ndarray) -> dict[str, Any]:
-        """`values` (groups, coefficients) laid out as `coef_`."""
+        """`values` (groups, the design's columns and the ones) laid out as `coef_`."""
         layout = self._fitted.layout
-        ends = np.cumsum([1, *(own.stop - own.start for own in layout.columns)])
-        parts = [values[:, 0], *np.split(values, ends, axis=1)[1:-1]]
+        parts = [values[:, -1], *(values[:, own] for own in layout.columns)]
         return dict(zip(["intercept", *layout.names], map(self._per_group, parts), strict=True))
 
     @property
@@ -65,13 +64,14 @@ class Inference(ModelBase):
     def covariance_(self) -> np.ndarray:
         """Of the values of `coef_`, joined in its order."""
         own = self._uncertainty("covariance")
-        return self._per_group(square(own.coefficient_roots * own.noise.sd[:, None, None]))
+        roots, columns = own.posterior.coefficient_roots, self._fitted.layout.columns
+        roots = np.concatenate([roots[..., -1:], *(roots[..., each] for each in columns)], axis=2)
+        return self._per_group(square(roots * own.noise.sd[:, None, None]))
 
     @property
     def stderr_(self) -> dict[str, Any]:
         """The standard errors of `coef_`."""
-        own = self._uncertainty("standard errors")
-        return self._by_coefficient(root_norms(own.coefficient_roots) * own.noise.sd[:, None])
+        return self._by_coefficient(self._uncertainty("standard errors").stderrs)
 
     @property
     def p_values_(self) -> dict[str, Any]:
@@ -110,8 +110,8 @@ class Inference(ModelBase):
         reader = self._open(frame, sample_weight=sample_weight)
         centre, rows = self._fitted.linear_predictor(reader), reader.rows()
         variances = own.posterior.variances(rows, centre.shape)
-        half_widths = interval_spreads(variances, kind, reader.table.weights)
-        half_widths *= per_row(rows, multiples, centre.shape)
+        spreads = interval_spreads(variances, kind, reader.table.weights)
+        half_widths = times_noise(spreads, per_row(rows, multiples, centre.shape))
         with np.errstate(over="ignore"):
             return self._spec.family.inverse_link(bounds(centre, half_widths))
 

@@ -13,10 +13,23 @@ from ..solvers.inference.posterior import (
     studentize,
     times_weights,
 )
-from ..solvers.inference.robust import Sandwich, require_fitted_weights
+from ..solvers.inference.robust import Sandwich
+from ..solvers.inference.same_rows import require_fitted_residuals, require_fitted_weights
 from .fitted import Fitted
 from .layout import Reader
 from .uncertainty import Uncertainty
+
+
+def _fitted_rss(fitted: Fitted) -> tuple[float, float]:
+    """What the sums give at the coefficients, and the rounding of its root."""
+    crosses, shifts, thetas = fitted.sums.crosses, fitted.sums.shifts, fitted.smoothed.thetas
+    level = shifts[:, -2] - thetas[:, -1] - (thetas[:, :-1] * shifts[:, :-2]).sum(axis=1)
+    residual = np.column_stack([-thetas[:, :-1], np.ones(len(level)), level])
+    rss = np.einsum("gi,gij,gj->g", residual, crosses, residual).clip(0).sum()
+    sizes = np.sqrt(crosses.diagonal(axis1=1, axis2=2) + crosses[:, -1, -1:] * (1e-7 * shifts) ** 2)
+    # A reweighted family's sums may be those of the step before the last.
+    lag = 0 if fitted.layout.spec.family.is_gaussian else 1e-4 * np.sqrt(rss)
+    return rss, lag + 1e-7 * float(np.linalg.norm(np.abs(residual * sizes).sum(axis=1)))
 
 
 class Residuals:
@@ -31,8 +44,11 @@ class Residuals:
         self._mean = self._family.inverse_link(fitted.linear_predictor(reader))
         if not np.isfinite(self._y).all():
             table.check_values()
+        rss, rounding = _fitted_rss(fitted)
+        require_fitted_residuals(*self._working, rss, lambda: rounding)
 
     @cached_property
+    @np.errstate(all="ignore")
     def _working(self) -> tuple[np.ndarray, np.ndarray]:
         """The residuals on the link scale, and their precisions."""
         if self._family.is_gaussian:
@@ -56,7 +72,7 @@ class Residuals:
         return Diagnostics(self._mean, self._y - self._mean, studentized, leverage)
 
     def robust_stderr(self, kind: str) -> np.ndarray:
-        """(groups, coefficients), in the order of `Uncertainty.coefficient_roots`."""
+        """(groups, coefficients), as the posterior's columns."""
         (residuals, precisions), own = self._working, self._uncertainty
         sandwich = Sandwich(
             own.posterior,
@@ -66,7 +82,8 @@ class Residuals:
             self._shape,
             kind,
         )
-        return sandwich.stderr(residuals, own.coefficient_roots)
+        errors = sandwich.stderr(residuals, own.posterior.coefficient_roots)
+        return errors + np.where(own.is_aliased, np.inf, 0)
 
     @np.errstate(all="ignore")
     def log_likelihoods(self) -> np.ndarray:

@@ -7,12 +7,12 @@ import numpy as np
 from ..effects import Linear
 from ..report.table import Table, stacked_columns
 from ..solvers.inference.distributions import has_distribution
-from ..solvers.inference.posterior import root_norms
 from .fitted import Fitted
 from .selection import group_name
 from .uncertainty import Uncertainty
 
 
+@np.errstate(invalid="ignore")
 def _slopes(fitted: Fitted, values: np.ndarray) -> np.ndarray:
     """(groups, 1 + terms): `values` on the design's columns, per unit of each straight line's."""
     layout = fitted.layout
@@ -53,8 +53,7 @@ def summarize(fitted: Fitted, penalties: dict[str, np.ndarray], groups: list[int
     notes = []
     if has_distribution(spec.family):
         own = Uncertainty.of(fitted, "errors")
-        stderrs = root_norms(own.posterior.roots) * own.noise.sd[:, None]
-        values["stderr"] = np.abs(_slopes(fitted, stderrs))
+        values["stderr"] = np.abs(_slopes(fitted, own.stderrs))
         values["p"] = np.pad(own.p_values, [(0, 0), (1, 0)], constant_values=np.nan)
         notes.append("p tests whether a term is zero, given the others.")
         if len(groups) == 1 and spec.family.is_gaussian:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data.threads import map_in_threads
+from ..data.threads import map_in_threads, single_threaded_blas
+from ..effects import Linear
+from ..solvers.inference.dependence import probe_terms
 from ..solvers.inference.distributions import require_distribution
 from ..solvers.inference.noise import Noise
-from ..solvers.inference.posterior import Posterior
+from ..solvers.inference.posterior import Posterior, root_norms
 from ..solvers.inference.terms import term_p_values
 from ..solvers.smoothing import posterior_root
 from .fitted import Fitted
@@ -46,14 +48,28 @@ class Uncertainty:
             roots[group, : root.shape[1]] = root[columns].T
 
         map_in_threads(fill, list(range(n_groups)), n_groups * plan.width**3 / 5)
-        return Posterior(roots, sums.shifts.take(columns, axis=1))
+        with single_threaded_blas():
+            probes = probe_terms(plan, sums, penalties)
+        probes = None if probes is None else probes.take(columns, axis=2)
+        return Posterior(roots, sums.shifts.take(columns, axis=1), probes)
 
-    @property
-    def coefficient_roots(self) -> np.ndarray:
-        """As the posterior's, with the intercept first and then the terms in formula order."""
-        positions = np.arange(self._layout.width - 1)
-        order = np.concatenate([positions[-1:], *(positions[own] for own in self._layout.columns)])
-        return self.posterior.coefficient_roots[..., order]
+    @cached_property
+    def is_aliased(self) -> np.ndarray:
+        """As the posterior's columns: a slope that other terms took, or a column with no rows.
+
+        Other dropped coefficients, such as a factor's reference level, are zero by convention.
+        """
+        layout = self._layout
+        found = np.delete(self._sums.crosses.diagonal(axis1=1, axis2=2) == 0, -2, axis=1)
+        for effect, own in zip(layout.spec.effects, layout.columns, strict=True):
+            found[:, own] |= type(effect) is Linear
+        return found & ~self.posterior.roots.any(axis=1)
+
+    @cached_property
+    def stderrs(self) -> np.ndarray:
+        """As the posterior's columns."""
+        errors = root_norms(self.posterior.coefficient_roots) * self.noise.sd[:, None]
+        return errors + np.where(self.is_aliased, np.inf, 0)
 
     @cached_property
     def p_values(self) -> np.ndarray:

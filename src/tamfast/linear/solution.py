@@ -16,12 +16,13 @@ from ..solvers.inference.posterior import (
     interval_spreads,
     per_problem_sums,
     per_row,
-    root_norms,
     square,
     studentize,
+    times_noise,
     times_weights,
 )
-from ..solvers.inference.robust import Sandwich, require_fitted_weights
+from ..solvers.inference.robust import Sandwich
+from ..solvers.inference.same_rows import require_fitted_residuals, require_fitted_weights
 from .estimates import Estimates
 from .predict import predict_design
 
@@ -37,7 +38,8 @@ class Solution(Estimates):
 
     Inference takes row i to have Gaussian noise of variance ``noise_variance / weight[i]``. With
     a penalty it describes the posterior under the matching Gaussian prior. What needs the noise
-    is NaN for a problem with no residual degrees of freedom.
+    is NaN for a problem with no residual degrees of freedom. Where columns depend on each other,
+    errors and intervals are infinite for the coefficients and rows that the data leave open.
 
     Attributes
     ----------
@@ -78,39 +80,38 @@ class Solution(Estimates):
         """The square root of `noise_variance`."""
         return self._per_target(self._noise.sd)
 
-    def log_likelihood(self, sample_weight: Any = None, *, group: Any = None) -> Any:
-        """Gaussian, at `coef` and `ml_noise_variance`. A weighted fit needs its weights again."""
-        return self._per_target(self._log_likelihoods(sample_weight, group))
+    def log_likelihood(
+        self, X: Any, y: Any, sample_weight: Any = None, *, group: Any = None
+    ) -> Any:
+        """Of the fitted rows: Gaussian, at `coef` and `ml_noise_variance`."""
+        return self._per_target(self._log_likelihoods(self._open(X, y, sample_weight, group)))
 
-    def aic(self, sample_weight: Any = None, *, group: Any = None) -> Any:
+    def aic(self, X: Any, y: Any, sample_weight: Any = None, *, group: Any = None) -> Any:
         """``2 (edf + 1) - 2 log_likelihood``: the noise variance counts as a parameter."""
-        likelihoods = self._log_likelihoods(sample_weight, group)
+        likelihoods = self._log_likelihoods(self._open(X, y, sample_weight, group))
         return self._per_target(2 * (self._noise.edf + 1 - likelihoods))
 
-    def _log_likelihoods(self, sample_weight: Any, group: Any) -> np.ndarray:
-        fitted_total, counts = self._inverses.total_weights.sum(), self._fits.counts()
-        if sample_weight is None:
-            require_fitted_weights(None, counts.sum(), fitted_total)
+    def _log_likelihoods(self, design: Design) -> np.ndarray:
+        self._fitted_residuals(design)
+        if design.weights is None:
             return self._noise.log_likelihood(0.0)
-        self._require_groups(group)
-        shape = (len(counts),) * self._is_stack + np.shape(sample_weight)[-1:]
-        design = Design(np.empty((*shape, 0)), None, sample_weight, group, levels=self.groups)
-        weights = np.asarray(design.weights)
-        require_fitted_weights(weights, weights.size, fitted_total)
-        logs = per_problem_sums(design.rows, log_weights(weights))
+        logs = per_problem_sums(design.rows, log_weights(design.weights))
         return self._noise.log_likelihood(logs[:, None])
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        """Of `coef`: ``noise_variance (X'WX + nP)^-1``, for X centred if there is an intercept."""
+        """Of `coef`: ``noise_variance (X'WX + nP)^-1``, for X centred if there is an intercept.
+
+        A singular system gives its pseudo-inverse, which holds for the determined contrasts.
+        """
         roots = self._inverses.posterior.roots[:, None, :-1, :-1]
         return self._per_target(square(roots * self._noise.sd[..., None, None]))
 
     @cached_property
     def _stderrs(self) -> np.ndarray:
         """Laid out as the fit's `thetas`."""
-        norms = root_norms(self._inverses.posterior.coefficient_roots)
-        return norms[:, None] * self._noise.sd[..., None]
+        spreads = self._inverses.posterior.coefficient_spreads
+        return times_noise(spreads[:, None], self._noise.sd[..., None])
 
     @cached_property
     def _tests(self) -> tuple[np.ndarray, ...]:
@@ -147,7 +148,8 @@ class Solution(Estimates):
     def _variances(self, design: Design) -> np.ndarray:
         if design.weights is not None and design.weights.any():
             check_weights(design.weights)
-        variances = self._inverses.posterior.variances(design.rows, design.shape)
+        rows = design.rows if design.y is None else design.rows_with(None, None)
+        variances = self._inverses.posterior.variances(rows, design.shape)
         if not np.isfinite(variances).all():
             design.check_values()
         return variances
@@ -175,7 +177,9 @@ class Solution(Estimates):
         design = self._open(X, None, sample_weight, group)
         multiples = t_quantile(level, self._noise.df) * self._noise.sd
         spreads = interval_spreads(self._variances(design), kind, design.weights)
-        half_widths = [spreads * per_row(design.rows, each, design.shape) for each in multiples.T]
+        half_widths = [
+            times_noise(spreads, per_row(design.rows, each, design.shape)) for each in multiples.T
+        ]
         out = bounds(predict_design(design, self._fits.thetas), np.stack(half_widths, axis=-1))
         return out[..., 0, :] if self._single_target else out
 
@@ -187,18 +191,30 @@ class Solution(Estimates):
         design = self._open(X, None, sample_weight, group)
         return times_weights(self._variances(design), design.weights)
 
-    def _residuals(self, design: Design) -> np.ndarray:
-        """(*rows, targets); anything in a row of zero weight."""
-        n_targets = self._fits.thetas.shape[1]
+    def _fitted_residuals(self, design: Design) -> np.ndarray:
+        """(*rows, targets), of rows that must be the fit's own. Anything in one of zero weight."""
+        fits, n_targets = self._fits, self._fits.thetas.shape[1]
         if design.y is None or design.rows.n_targets != n_targets:
             raise ValueError(f"y has {design.rows.n_targets} target(s) but the fit has {n_targets}")
+        total = self._inverses.total_weights.sum()
+        require_fitted_weights(design.weights, math.prod(design.shape), total)
         out = np.empty((*design.shape, n_targets))
-        passes.predict(design.rows_with(None, None), self._fits.thetas, out)
+        passes.predict(design.rows_with(None, None), fits.thetas, out)
         with np.errstate(invalid="ignore"):
             np.subtract(design.y.reshape(out.shape), out, out=out)
         if not np.isfinite(out).all():
             design.check_values()
+        weights = None if design.weights is None else design.weights[..., None]
+        require_fitted_residuals(out, weights, fits.rss.sum(), lambda: self._rounding(design))
         return out
+
+    def _rounding(self, design: Design) -> float:
+        """Of the root of the RSS: from the columns' offsets, their conditioning, and the Gram."""
+        fits, means = self._fits, passes.estimate_shifts(design.rows_with(None, design.weights))
+        means[:, -1] = 1
+        levels = np.sqrt(self._inverses.total_weights) @ np.abs(fits.thetas * means[:, None]).sum(2)
+        spread = np.sqrt(fits.total_squares().clip(0).sum())
+        return 1e-14 * levels.sum() + (1e-14 * np.max(self.condition) + 1e-7) * spread
 
     def robust_stderr(
         self, X: Any, y: Any, sample_weight: Any = None, *, kind: str = "HC3", group: Any = None
@@ -214,9 +230,7 @@ class Solution(Estimates):
             ``residual_df / n``, or left as they are (MacKinnon and White, 1985).
         """
         design = self._open(X, y, sample_weight, group)
-        fitted_total = self._inverses.total_weights.sum()
-        require_fitted_weights(design.weights, math.prod(design.shape), fitted_total)
-        residuals, posterior = self._residuals(design), self._inverses.posterior
+        residuals, posterior = self._fitted_residuals(design), self._inverses.posterior
         sandwich = Sandwich(
             posterior,
             self._noise,
@@ -227,14 +241,16 @@ class Solution(Estimates):
         )
         maps = posterior.roots[..., :-1]
         errors = [sandwich.stderr(each, maps) for each in np.moveaxis(residuals, -1, 0)]
-        return self._per_target(np.stack(errors, axis=1))
+        unbounded = np.where(posterior.is_undetermined[:, None, :-1], np.inf, 0)
+        return self._per_target(np.stack(errors, axis=1) + unbounded)
 
     def diagnostics(
         self, X: Any, y: Any, sample_weight: Any = None, *, group: Any = None
     ) -> Diagnostics:
         """Each fitted row's fitted value, residual, studentized residual and leverage."""
         design = self._open(X, y, sample_weight, group)
-        residuals, leverage = self._residuals(design), self.leverage(X, sample_weight, group=group)
+        residuals = self._fitted_residuals(design)
+        leverage = times_weights(self._variances(design), design.weights)
         sds = [per_row(design.rows, each, design.shape) for each in self._noise.sd.T]
         shape = (*design.shape, *self._noise.sd.shape[1:] * (not self._single_target))
         studentized = [

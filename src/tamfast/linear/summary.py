@@ -45,7 +45,7 @@ def summarize(fit: "Solution", level: float) -> Table:
     if np.any(fit.degenerate):
         notes.append(
             "Some columns depend on others. Their estimates are those of least norm, and their "
-            "tests say nothing about a single column."
+            "errors are infinite; drop one column of each dependent set to test the rest."
         )
     if not np.all(fit.residual_df):
         notes.append("A fit with no residual degrees of freedom has no errors.")

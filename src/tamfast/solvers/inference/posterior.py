@@ -34,23 +34,47 @@ class Posterior:
 
     The fitted value at z = [x, 1] has the variance ``|roots[p] (z - shifts[p])|^2``, for `roots`
     (problems, rank, width) and `shifts` (problems, width). Roots keep the digits that their
-    squares would lose, and lower triangular ones halve the work.
+    squares would lose, and lower triangular ones halve the work. A singular system has `probes`
+    (problems, q, width): where one's product with z - shifts[p] exceeds 1, the form is infinite.
     """
 
     roots: np.ndarray
     shifts: np.ndarray
+    probes: np.ndarray | None = None
 
     @cached_property
     def coefficient_roots(self) -> np.ndarray:
         """C with C'C the covariance of [coef, intercept]."""
         return self._unshifted(self.shifts.shape[1]).roots
 
+    @cached_property
+    def is_undetermined(self) -> np.ndarray:
+        """(problems, width): which of [coef, intercept] can change with no change to the fit."""
+        found = np.zeros(self.shifts.shape, bool)
+        if self.probes is not None:
+            found[:, :-1] = self.probes[..., :-1].any(axis=1)
+            found[:, -1] = (np.abs(_at_origin(self.probes, self.shifts)) > 1).any(axis=1)
+        return found
+
+    @cached_property
+    def coefficient_spreads(self) -> np.ndarray:
+        """The standard deviations of [coef, intercept]; infinite for an undetermined one."""
+        spreads = root_norms(self.roots)
+        spreads[:, -1:] = root_norms(_at_origin(self.roots, self.shifts)[..., None])
+        spreads[self.is_undetermined] = np.inf
+        return spreads
+
     def _unshifted(self, n_columns: int) -> "Posterior":
         """The same with no shift on the first columns."""
-        roots, shifts = self.roots.copy(), self.shifts.copy()
-        roots[..., -1] -= np.einsum("prj,pj->pr", roots[..., :n_columns], shifts[:, :n_columns])
-        shifts[:, :n_columns] = 0
-        return Posterior(roots, shifts)
+        moves = self.shifts * (np.arange(self.shifts.shape[1]) < n_columns)
+
+        def moved(vectors: np.ndarray) -> np.ndarray:
+            out = vectors.copy()
+            out[..., -1] = _at_origin(vectors, moves)
+            return out
+
+        probes = None if self.probes is None else moved(self.probes)
+        return Posterior(moved(self.roots), self.shifts - moves, probes)
 
     def readable_by(self, rows: Rows) -> "Posterior":
         """Passes cannot shift sparse columns."""
@@ -72,9 +96,16 @@ class Posterior:
         out = np.full(shape, np.nan)
         row_cost = rows.read_cost + (0.02 if squares is None else 0.3) * rows.n_nonzero**2
         Split(0, rows.n_positions, rows.n_positions * row_cost, grain=256).run(
-            lambda slot, a, b: quadratic_forms(rows, a, b, own.shifts, own.roots, squares, out)
+            lambda slot, a, b: quadratic_forms(
+                rows, a, b, own.shifts, own.roots, squares, own.probes, out
+            )
         )
         return out
+
+
+def _at_origin(vectors: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Each vector's product with [0, ..., 0, 1] less its problem's shift."""
+    return vectors[..., -1] - np.einsum("prj,pj->pr", vectors, shifts)
 
 
 @single_threaded_blas()
@@ -86,8 +117,18 @@ def square(roots: np.ndarray) -> np.ndarray:
 
 def root_norms(roots: np.ndarray) -> np.ndarray:
     """The square roots of the diagonal of each C'C, whatever the columns' units."""
-    flat = np.moveaxis(roots, -2, 0)
-    return column_norms(flat.reshape(len(flat), -1)).reshape(flat.shape[1:])
+    norms = np.sqrt(np.einsum("...ij,...ij->...j", roots, roots))
+    is_extreme = ~((norms > 1e-140) & (norms < np.inf))
+    if is_extreme.any():
+        norms[is_extreme] = column_norms(roots.swapaxes(-1, -2)[is_extreme].T)
+    return norms
+
+
+def times_noise(spreads: np.ndarray, multiples: np.ndarray | float) -> np.ndarray:
+    """An infinite spread stays so even if the fit is exact."""
+    if np.all(multiples):
+        return spreads * multiples
+    return spreads * np.where(np.isinf(spreads) & (multiples == 0), 1, multiples)
 
 
 def per_row(rows: Rows, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | float:

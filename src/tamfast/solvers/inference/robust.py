@@ -6,7 +6,6 @@ import numpy as np
 
 from ..._kernels.source import Rows
 from ...data import passes
-from ...data.arrays import check_weights
 from ...data.threads import single_threaded_blas
 from .noise import Noise
 from .posterior import LEAST_SLACK, Posterior, root_norms, times_weights
@@ -69,16 +68,3 @@ class Sandwich:
             factor = passes.triangular_factor(rows, shifts[problem], problem)
             errors[problem] = root_norms(factor @ bread[problem])
         return errors * sizes * unit * self._multiples[:, None]
-
-
-def require_fitted_weights(weights: np.ndarray | None, n_rows: float, fitted_total: float) -> None:
-    """Catches other rows than the fit's, or forgotten weights, by the sum of the weights."""
-    total = float(n_rows)
-    if weights is not None:
-        check_weights(weights)
-        total = float(weights.sum(dtype=float))
-    if not abs(total - fitted_total) <= 1e-7 * fitted_total:
-        raise ValueError(
-            f"these rows have a total weight of {total:,.8g} but the fit had {fitted_total:,.8g}; "
-            "a fit keeps no rows, so pass those that were fitted, with their sample_weight"
-        )
