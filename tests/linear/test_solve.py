@@ -232,7 +232,7 @@ class TestBatches:
             sizes = np.abs(X[g]).max(axis=0)
             assert_allclose(fit.coef[g] * sizes, alone.coef * sizes, rtol=1e-9, atol=1e-11)
             assert_allclose([fit.rss[g], fit.edf[g]], [alone.rss, alone.edf], rtol=1e-9)
-            assert_allclose(fit.stderr[g] * sizes, alone.stderr * sizes, rtol=1e-6, atol=1e-11)
+            assert_allclose(fit.stderr[g], alone.stderr, rtol=1e-6)
 
     @pytest.mark.parametrize("d", [2, 200])
     def test_a_stacked_problem_without_weight_has_rank_zero(self, rng, d):
