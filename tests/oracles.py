@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import os
 from pathlib import Path
 
@@ -71,19 +72,52 @@ def least_squares(X, y, penalty=0.0, weights=None, fit_intercept=True):
     return coef, y_mean - coef @ x_mean
 
 
-def exact_least_squares(X, y, penalty=0.0, weights=None, fit_intercept=True):
-    """(coef, intercept) of a regular system with a diagonal penalty, in rational arithmetic."""
-    from fractions import Fraction
+def _integers(values):
+    """Whole numbers, and the denominator that they share."""
+    ratios = [value.as_integer_ratio() for value in values]
+    common = math.lcm(*(denominator for _, denominator in ratios))
+    return np.array([n * (common // denominator) for n, denominator in ratios], object), common
 
-    exact = np.vectorize(Fraction, otypes=[object])
-    weights = exact(np.ones(len(X)) if weights is None else np.asarray(weights, float))
-    rows = exact(np.column_stack([X, np.ones((len(X), int(fit_intercept))), y]).astype(float))
-    system = (rows.T * weights)[:-1] @ rows
-    for j, value in enumerate(np.broadcast_to(penalty, X.shape[1])):
-        system[j, j] += weights.sum() * Fraction(float(value))
-    for j in range(len(system)):
-        system[j] /= system[j, j]
-        for i in set(range(len(system))) - {j}:
-            system[i] -= system[i, j] * system[j]
-    theta = system[:, -1].astype(float)
-    return theta[: X.shape[1]], theta[-1] if fit_intercept else 0.0
+
+def _eliminate(system, order):
+    """Fraction-free Gauss-Jordan on semidefinite whole numbers: pivots, and their common value."""
+    kept, previous = [], 1
+    for j in order:
+        if pivot := system[j, j]:
+            row = system[j].copy()
+            system[:] = (system * pivot - np.outer(system[:, j], row)) // previous
+            system[j], previous = row, pivot
+            kept.append(j)
+    return kept, previous
+
+
+def exact_solution(X, y, penalty=0.0, weights=None, fit_intercept=True):
+    """In exact arithmetic: theta (k, d + 1) of least norm, and the largest independent columns."""
+    n, d = X.shape
+    weights, _ = _integers(np.ones(n) if weights is None else np.asarray(weights, float))
+    columns = np.column_stack([X, np.full(n, float(fit_intercept)), y]).astype(float)
+    rows, units = (np.array(part, object) for part in zip(*map(_integers, columns.T), strict=True))
+    penalty, common = _integers(penalty_matrix(penalty, d).astype(float).ravel())
+    system = (rows[: d + 1] * weights) @ rows.T * common
+    system[:d, :d] += weights.sum() * penalty.reshape(d, d) * np.outer(units[:d], units[:d])
+    system //= np.array([[math.gcd(*row) or 1] for row in system], object)
+    sizes = np.abs(X - X[0] * fit_intercept).max(axis=0)
+    kept, divisor = _eliminate(system, [d, *np.argsort(-sizes)])
+    # Each column is now a dropped column's or a target's coefficients on the kept columns.
+    system *= units[: d + 1, None]
+    thetas, dropped = system[:, d + 1 :], [j for j in range(d) if j not in kept]
+    if dropped:
+        null = system[:, dropped]
+        null[dropped, range(len(dropped))] = -divisor * units[dropped]
+        null //= np.array([math.gcd(*column) for column in null.T], object)
+        projection = null[:d].T @ np.hstack([null, thetas])[:d]
+        _, multiple = _eliminate(projection, range(len(dropped)))
+        thetas = thetas * multiple - null @ projection[:, len(dropped) :]
+        divisor *= multiple
+    return (thetas / (divisor * units[d + 1 :])).T.astype(float), [j for j in kept if j < d]
+
+
+def exact_least_squares(X, y, penalty=0.0, weights=None, fit_intercept=True):
+    """(coef, intercept) of `exact_solution`, for one target."""
+    theta = exact_solution(X, y, penalty, weights, fit_intercept)[0][0]
+    return theta[:-1], theta[-1]

@@ -8,10 +8,10 @@ class Outcome(IntEnum):
     TOO_FEW_ROWS = 0
     REGULAR = 1
     SINGULAR = 2
-    NEEDS_FACTOR = 3
+    UNSOLVED = 3
 
 class Windows:
-    def __init__(self, rows: Rows, window: int, fit_intercept: bool, as_factor: bool) -> None: ...
+    def __init__(self, rows: Rows, window: int, fit_intercept: bool, is_exact: bool) -> None: ...
     def solve(
         self,
         start: int,
@@ -22,4 +22,6 @@ class Windows:
         thetas: np.ndarray,
         outcomes: np.ndarray,
     ) -> None: ...
-    def collect(self, lasts: np.ndarray, shifts: np.ndarray, triangles: np.ndarray) -> None: ...
+    def solve_exactly(
+        self, lasts: np.ndarray, root: np.ndarray, thetas: np.ndarray, outcomes: np.ndarray
+    ) -> None: ...

@@ -4,17 +4,18 @@ Every `window`-th row is an anchor, and each window holds exactly one. The windo
 rows before its anchor, plus a head, the rest. Heads grow forwards. Tails are summed backwards: all
 once, keeping a checkpoint every `stride` rows, then one stride at a time as they are needed.
 
-Sums are an upper triangle (width, width) followed by the count of rows with weight. The triangle
-holds cross-products, or their factor from Givens rotations.
+Sums are an upper triangle of cross-products (width, width), then their low parts if the walk is in
+double-double, then the count of rows with weight.
 """
 cimport cython
-from libc.math cimport NAN, hypot, sqrt
+from libc.math cimport NAN, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from .cholesky cimport UNTRUSTED, System, close_system, open_system, solve_system
-from .columns cimport address, allocate
+from .columns cimport allocate
 from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
+from .rolling_exact cimport add_exact_outer, add_matrix, solve_exactly, sum_error
 from .source cimport Rows
 
 cdef enum:
@@ -24,7 +25,7 @@ cdef enum:
 
 
 cpdef enum Outcome:
-    TOO_FEW_ROWS, REGULAR, SINGULAR, NEEDS_FACTOR
+    TOO_FEW_ROWS, REGULAR, SINGULAR, UNSOLVED
 
 
 cdef void add_outer(double* cross, const double* row, double weight, ptrdiff_t m) noexcept nogil:
@@ -36,27 +37,13 @@ cdef void add_outer(double* cross, const double* row, double weight, ptrdiff_t m
             cross[i * m + j] += multiple * row[j]
 
 
-cdef void rotate_in(double* factor, double* row, ptrdiff_t m) noexcept nogil:
-    """Adds `row`, which it overwrites, to a triangular factor."""
-    cdef ptrdiff_t i, j
-    cdef double length, cosine, sine, above
-    for i in range(m):
-        if row[i] != 0:
-            length = hypot(factor[i * m + i], row[i])
-            cosine, sine = factor[i * m + i] / length, row[i] / length
-            for j in range(i, m):
-                above = factor[i * m + j]
-                factor[i * m + j] = cosine * above + sine * row[j]
-                row[j] = cosine * row[j] - sine * above
-
-
 @cython.final
 cdef class Windows:
     """One thread's walk over the windows, which it must be asked for in ascending order."""
     cdef Rows rows
     cdef Cursor head_reader, tail_reader
     cdef System system
-    cdef bint as_factor
+    cdef bint is_exact
     cdef ptrdiff_t window, stride, width, size, anchor, next_row, shift_row, open_stride
     cdef double* shift
     cdef double* row
@@ -65,18 +52,20 @@ cdef class Windows:
     cdef double* head_rest
     cdef double* tails
     cdef double* checkpoints
+    cdef double* exact_penalty
 
-    def __init__(self, Rows rows, ptrdiff_t window, bint fit_intercept, bint as_factor):
+    def __init__(self, Rows rows, ptrdiff_t window, bint fit_intercept, bint is_exact):
         cdef ptrdiff_t m = rows.source.width
-        self.rows, self.window, self.as_factor, self.anchor = rows, window, as_factor, -1
-        self.width, self.size = m, m * m + 1
+        self.rows, self.window, self.is_exact, self.anchor = rows, window, is_exact, -1
+        self.width, self.size = m, (1 + is_exact) * m * m + 1
         self.stride = <ptrdiff_t>sqrt(window) + 1 if window < rows.source.n_rows else 0
         open_cursor(&self.head_reader, &rows.source, BLOCK_ROWS)
         open_cursor(&self.tail_reader, &rows.source, BLOCK_ROWS)
         open_system(&self.system, rows.n_columns, rows.n_targets, fit_intercept)
-        self.shift = <double*>allocate(sizeof(double) * (2 * m + (3 + 2 * self.stride) * self.size))
+        self.shift = <double*>allocate(sizeof(double) * (8 * m + (4 + 2 * self.stride) * self.size))
         self.row = self.shift + m
-        self.total = self.row + m
+        self.exact_penalty = self.row + 7 * m
+        self.total = self.exact_penalty + self.size
         self.head_part = self.total + self.size
         self.head_rest = self.head_part + self.size
         self.tails = self.head_rest + self.size
@@ -89,7 +78,7 @@ cdef class Windows:
         free(self.shift)
 
     cdef double read_row(self, Cursor* reader, ptrdiff_t position) except -1 nogil:
-        """Puts the shifted row in `self.row`, and returns its weight."""
+        """Puts the row in `self.row`, and returns its weight."""
         cdef ptrdiff_t j, first, i = position % BLOCK_ROWS, n_sparse = reader.block.n_sparse
         first = position - i
         if reader.span.first != first or reader.span.count == 0:
@@ -100,34 +89,32 @@ cdef class Windows:
             memset(self.row, 0, n_sparse * sizeof(double))
             for j in range(reader.block.entry_bounds[i], reader.block.entry_bounds[i + 1]):
                 self.row[reader.block.entry_column[j]] = reader.block.entry_value[j]
-            for j in range(n_sparse):
-                self.row[j] -= self.shift[j]
         for j in range(n_sparse, self.width):
-            self.row[j] = reader.block.dense[(j - n_sparse) * reader.block.ld + i] - self.shift[j]
+            self.row[j] = reader.block.dense[(j - n_sparse) * reader.block.ld + i]
         return 1 if reader.weights == NULL else reader.weights[i]
 
     cdef int add_row(self, double* sums, Cursor* reader, ptrdiff_t position) except -1 nogil:
         cdef double weight = self.read_row(reader, position)
-        cdef ptrdiff_t j
+        cdef ptrdiff_t j, m = self.width
         if weight == 0:
             return 0
         sums[self.size - 1] += 1
-        if self.as_factor:
-            for j in range(self.width):
-                self.row[j] *= sqrt(weight)
-            rotate_in(sums, self.row, self.width)
+        for j in range(m if self.is_exact else 0):
+            self.row[m + j] = sum_error(self.row[j], -self.shift[j])
+        for j in range(m):
+            self.row[j] -= self.shift[j]
+        if self.is_exact:
+            add_exact_outer(sums, weight, 0, self.row, m)
         else:
-            add_outer(sums, self.row, weight, self.width)
+            add_outer(sums, self.row, weight, m)
         return 0
 
     cdef void add_sums(self, double* sums, const double* other) noexcept nogil:
         cdef ptrdiff_t i, m = self.width, size = self.size
         if other[size - 1] == 0:
             return
-        if self.as_factor:
-            for i in range(m):
-                memcpy(self.row, other + i * m, m * sizeof(double))
-                rotate_in(sums, self.row, m)
+        if self.is_exact:
+            add_matrix(sums, 1, 0, other, m)
             sums[size - 1] += other[size - 1]
         else:
             for i in range(size):
@@ -220,12 +207,12 @@ cdef class Windows:
         cdef double weight = self.total[m * m - 1], squares
         if (solve_system(&self.system, self.total, self.shift, limit, theta, self.row) == UNTRUSTED
                 or self.system.condition > limit):
-            return NEEDS_FACTOR
+            return UNSOLVED
         for y in range(self.system.n_columns, m - 1):
             # The condition number shows a poor shift of the columns, but not of the targets.
             squares = self.total[y * m + y]
             if squares > limit * (squares - weight * self.system.mean[y] * self.system.mean[y]):
-                return NEEDS_FACTOR
+                return UNSOLVED
         return SINGULAR if singular else REGULAR
 
     def solve(self, ptrdiff_t start, ptrdiff_t stop, const double[::1] penalty, double min_rows,
@@ -246,13 +233,21 @@ cdef class Windows:
                     for j in range(n_values):
                         theta[j] = NAN
 
-    def collect(self, const Py_ssize_t[::1] lasts, shifts, triangles):
-        """Writes the shift and the triangle of the windows that end with the rows `lasts`."""
-        cdef double* shift = <double*>address(shifts)
-        cdef double* triangle = <double*>address(triangles)
-        cdef ptrdiff_t i, m = self.width
+    def solve_exactly(self, const Py_ssize_t[::1] lasts, const double[:, ::1] root,
+                      double[:, :, ::1] thetas, unsigned char[::1] outcomes):
+        """Fits the windows that end with the rows `lasts`, for a penalty P = root' root."""
+        cdef ptrdiff_t i, rank, m = self.width, d = self.system.n_columns
         with nogil:
+            self.clear(self.exact_penalty)
+            for i in range(root.shape[0]):
+                memset(self.row, 0, 2 * m * sizeof(double))
+                memcpy(self.row, &root[i, 0], d * sizeof(double))
+                add_exact_outer(self.exact_penalty, 1, 0, self.row, m)
             for i in range(lasts.shape[0]):
                 self.sum_window(lasts[i])
-                memcpy(shift + i * m, self.shift, m * sizeof(double))
-                memcpy(triangle + i * m * m, self.total, m * m * sizeof(double))
+                if root.shape[0]:
+                    add_matrix(self.total, self.total[m * m - 1], self.total[2 * m * m - 1],
+                               self.exact_penalty, m)
+                rank = solve_exactly(self.total, self.shift, d, m, self.system.fit_intercept,
+                                     self.row, &thetas[lasts[i], 0, 0])
+                outcomes[lasts[i]] = UNSOLVED if rank < 0 else SINGULAR if rank < d else REGULAR

@@ -2,7 +2,6 @@
 
 import numbers
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..data.progress import progress_bar
 from ..solvers.least_squares.fits import fit_sums
 from ..solvers.least_squares.ladder import lasting_sums, merge_lasting
 from ..solvers.least_squares.running import RunningSums, sum_rows
+from ..solvers.least_squares.sparse_offsets import with_offsets_removed
 from ..solvers.sums import Sums
 from .solution import Solution
 from .solve import open_problem
@@ -121,9 +121,7 @@ class Gram:
             return sums
         _require_same_columns(names, others)
         position = {name: j for j, name in enumerate(others)}
-        order = [*(position[name] for name in names), *range(own.n_columns, len(own.shift))]
-        matrix = sums.matrix[:, order] if sums.is_factor else sums.matrix[np.ix_(order, order)]
-        return replace(sums, shift=sums.shift[order], matrix=matrix)
+        return sums.reordered([position[name] for name in names])
 
     def __add__(self, other: "Gram") -> "Gram":
         if not isinstance(other, Gram):
@@ -174,7 +172,7 @@ def open_chunk(chunk: Any, names: list[Any] | None = None) -> Design:
 
 def gram_of(design: Design) -> Gram:
     """The Gram of one problem, which may have no rows with weight."""
-    sums = lasting_sums(design.rows, sum_rows(design))
+    sums = with_offsets_removed(lasting_sums, design, sum_rows(design))
     return Gram(sums, design.single_target, design.names)
 
 

@@ -51,8 +51,8 @@ def rolling(
     """For each row i, `tf.solve` on the `window` rows that end with row i, that row included.
 
     Sums are only ever added, so an outlier affects no window that it has left. Ill-conditioned
-    windows are solved by QR. Time is O(n d^3) whatever the window, and working memory is
-    O(sqrt(window) d^2) for each thread.
+    windows are summed and solved in double-double. Time is O(n d^3) whatever the window, and
+    working memory is O(sqrt(window) d^2) for each thread.
 
     Parameters
     ----------
@@ -89,6 +89,6 @@ def rolling(
     packed = pack_penalty(penalty, rows.n_columns, 1)
     design.check_values()
     window = min(window or n_rows, n_rows)
-    thetas, singular = solve_windows(rows, window, first, min_rows, packed, fit_intercept)
+    thetas, singular = solve_windows(design, window, first, min_rows, packed, fit_intercept)
     thetas = thetas[:, 0] if design.single_target else thetas
     return RollingSolution(thetas[..., :-1], thetas[..., -1], singular, design.names)

@@ -18,6 +18,14 @@ def shift_cross(cross: np.ndarray, move: np.ndarray) -> np.ndarray:
     return cross + (half + half.swapaxes(-1, -2))
 
 
+@np.errstate(all="ignore")
+def target_squares(cross: np.ndarray, n_columns: int, centred: bool) -> np.ndarray:
+    """The targets' sums of squares (..., k), about their means or about the shift."""
+    sums, total = cross[..., -1, n_columns:-1] * centred, cross[..., -1, -1:]
+    squares = cross.diagonal(axis1=-2, axis2=-1)[..., n_columns:-1]
+    return (squares - sums * (sums / np.where(total > 0, total, 1))).clip(0)
+
+
 @dataclass(frozen=True)
 class Sums:
     """Z'WZ for Z = [X, y, 1] - shift, as `matrix` itself or as a factor F with F'F = Z'WZ.
@@ -89,14 +97,17 @@ class Sums:
 
     def total_squares(self, fit_intercept: bool) -> np.ndarray:
         """Each target's sum of squares about its mean, or about zero without an intercept."""
-        targets = slice(self.n_columns, -1)
-        offset, total = self.offset[self.n_columns :], self.total_weight
-        if self.is_factor:
-            centred = self.matrix[:, targets] - np.outer(self.matrix[:, -1], offset)
-            squares = column_norms(centred) ** 2
-        else:
-            squares = (self.matrix.diagonal()[targets] - total * offset**2).clip(0)
-        return squares if fit_intercept else squares + total * self.mean[self.n_columns :] ** 2
+        d, sums = self.n_columns, self.about(fit_intercept)
+        if not self.is_factor:
+            return target_squares(sums.matrix, d, fit_intercept)
+        means = np.outer(sums.matrix[:, -1], sums.offset[d:] * fit_intercept)
+        return column_norms(sums.matrix[:, d:-1] - means) ** 2
+
+    def reordered(self, columns: np.ndarray | list[int]) -> "Sums":
+        """With the columns of X in this order."""
+        order = np.array([*columns, *range(self.n_columns, len(self.shift))])
+        matrix = self.matrix[:, order] if self.is_factor else self.matrix[np.ix_(order, order)]
+        return replace(self, shift=self.shift[order], matrix=matrix)
 
     def scaled(self, multiple: float) -> "Sums":
         """With every weight, and the count of rows, multiplied."""

@@ -1,6 +1,6 @@
 """Exact collinearity without a QR: suspects come from the Gram, and the rows confirm them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,11 +54,8 @@ def eliminate(
     leading, order = pivoted_cholesky(system, sizes[:d], _SUSPECT_PIVOT)
     rank = len(leading)
     triangle, kept = leading[:, :rank], order[:rank]
-    everything = np.concatenate([order, np.arange(d, width)])
-    rest = everything[rank:-1]
-    reordered = Sums(
-        sums.shift[everything], cross[np.ix_(everything, everything)], rank, sums.count
-    )
+    rest = np.append(order[rank:], np.arange(d, width - 1))
+    reordered = replace(replace(sums, matrix=cross).reordered(order), n_columns=rank)
     attempt = attempt_sums(reordered, 0.0, fit_intercept)
     condition = attempt.reports[0, CONDITION]
     if attempt.status() == Status.UNTRUSTED or condition > limit:
@@ -82,7 +79,7 @@ def eliminate(
 
     n_dropped = d - rank
     left = squares + penalty.squares(vectors[:, :d]) - (whitened**2).sum(axis=0)
-    noise = noise_levels(np.sqrt(system.diagonal().clip(0)), sums)
+    noise = noise_levels(sizes[:d], sums)
     if not (left[:n_dropped] <= ((vectors[:n_dropped, :d] * noise) ** 2).sum(axis=1)).all():
         return None
     coefficients = (steps - vectors[:, kept].T) * units

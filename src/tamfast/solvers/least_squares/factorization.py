@@ -16,6 +16,11 @@ from ..triangles import (
     qr_triangle,
     solve_triangle,
 )
+from .least_norm import least_norm_expansion
+
+# Condition numbers of 1e3 and 1e9, as shares of noise. Past the first, a QR with the penalty in it
+# fits the rounding of dependent columns. Past the second, refinement does too.
+_FAINT, _UNSEEN = 1e-10, 1e-4
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class Factorization:
 
 
 def noise_levels(norms: np.ndarray, sums: Sums) -> np.ndarray:
-    """For columns of these centred norms, the length below which a direction is rounding error."""
+    """For shifted columns of these norms, the length below which a direction is rounding error."""
     raw = np.sqrt(sums.total_weight) * np.abs(sums.shift[: len(norms)])
     return np.maximum(1e-13 * norms, 1e-15 * raw)
 
@@ -84,19 +89,7 @@ def factor_dependent(
     penalty: Penalty,
 ) -> Factorization:
     """For columns ``order[rank:]`` that equal the columns ``order[:rank]`` times `relations`."""
-    rank = len(triangle)
-    kept, dropped = order[:rank], order[rank:]
-    relations = _without_noise(triangle, relations, noise[kept], noise[dropped])
-    expansion = np.zeros((len(order), rank))
-    expansion[kept, np.arange(rank)] = 1
-    involved = np.flatnonzero(relations.any(axis=1))
-    if len(involved):
-        relations = relations[involved]
-        shares = _shares_of_dropped(relations)
-        expansion[np.ix_(dropped, involved)] = shares
-        # Whatever error the shares have, this keeps the fitted values.
-        expansion[np.ix_(kept[involved], involved)] -= relations @ shares
-    return Factorization(triangle, expansion, penalty)
+    return Factorization(triangle, least_norm_expansion(triangle, relations, order, noise), penalty)
 
 
 def factor_singular(
@@ -108,71 +101,78 @@ def factor_singular(
     return factor_dependent(triangle, solve_triangle(triangle, rest), order, 1e-13 * sizes, penalty)
 
 
-def _without_noise(
-    triangle: np.ndarray, relations: np.ndarray, kept_noise: np.ndarray, dropped_noise: np.ndarray
-) -> np.ndarray:
-    """Zeroes the entries that are rounding error, which a column in tiny units would magnify."""
-    if relations.size == 0:
-        return relations
-    sizes = column_norms(triangle)
-    scaled = triangle / sizes
-    amplification = column_norms(invert_triangle(scaled).T)
-    noise = dropped_noise + column_norms(relations * kept_noise[:, None])
-    is_noise = np.abs(relations) * (sizes / amplification)[:, None] <= noise
-    cleaned = np.where(is_noise, 0, relations)
-    # On ill-conditioned columns the errors cancel each other, so the rest must be fitted again.
-    for j in np.flatnonzero(column_norms(triangle @ (relations - cleaned)) > noise):
-        support, column = ~is_noise[:, j], triangle @ relations[:, j]
-        reduced = qr_triangle(np.column_stack([triangle[:, support], column]))
-        size = support.sum()
-        cleaned[support, j] = solve_triangle(reduced[:size, :size], reduced[:size, size])
-        if np.abs(reduced[size:, size]).sum() > noise[j]:
-            cleaned[:, j] = relations[:, j]
-    return cleaned
-
-
-def _shares_of_dropped(relations: np.ndarray) -> np.ndarray:
-    """(I + Z'Z)^-1 Z' for Z = `relations`, from the QR of the thinner of [Z; I] and [Z'; I]."""
-    is_tall = len(relations) >= relations.shape[1]
-    thin = relations if is_tall else relations.T
-    stacked = np.vstack([thin, np.eye(thin.shape[1])])
-    # Householder QR keeps small rows accurate if the large ones come first.
-    by_size = np.argsort(-np.abs(stacked).max(axis=1), kind="stable")
-    basis = np.empty_like(stacked)
-    basis[by_size] = scipy.linalg.qr(
-        stacked[by_size], mode="economic", pivoting=True, check_finite=False
-    )[0]
-    shares = basis[len(thin) :] @ basis[: len(thin)].T
-    return shares if is_tall else shares.T
-
-
 def solve_by_qr(
     factor: np.ndarray, sums: Sums, penalty: Penalty
 ) -> tuple[Factorization, np.ndarray]:
     """The system and coefficients (k, d), from any `factor` of the centred sums of [X, y]."""
     d = sums.n_columns
+    # Sparse columns are not shifted, so their means have added to the rounding.
+    norms = np.maximum(column_norms(factor[:, :d]), sums.total_weight**0.5 * abs(sums.offset[:d]))
+    noise, stacked = noise_levels(norms, sums), factor
     if penalty.values.any():
-        padded = np.pad(penalty.root, [(0, 0), (0, factor.shape[1] - d)])
-        stacked = np.vstack([padded, factor])
-        # As above: large rows first, each row's size being relative to its columns.
-        sizes = np.abs(stacked[:, :d]) / power_of_two_near(column_norms(stacked[:, :d]))
-        factor = stacked[np.argsort(-sizes.max(axis=1), kind="stable")]
+        stacked = _penalized(factor, penalty.root)
+        noise = noise_levels(np.maximum(norms, column_norms(penalty.root)), sums)
+    system, targets = _factor_columns(stacked, noise, penalty)
+    solved = system, targets
+    if penalty.is_diagonal and penalty.values.all() and _is_weak(system, noise, _FAINT):
+        solved = _factor_with_faint_penalty(factor, noise_levels(norms, sums), penalty) or solved
+        if _is_weak(system, noise, _UNSEEN):
+            system = solved[0]
+    return system, solved[0].expand(solve_triangle(solved[0].triangle, solved[1]))
+
+
+def _penalized(factor: np.ndarray, root: np.ndarray) -> np.ndarray:
+    d = root.shape[1]
+    stacked = np.vstack([np.pad(root, [(0, 0), (0, factor.shape[1] - d)]), factor])
+    # Householder QR keeps small rows accurate if the large ones come first.
+    sizes = np.abs(stacked[:, :d]) / power_of_two_near(column_norms(stacked[:, :d]))
+    return stacked[np.argsort(-sizes.max(axis=1, initial=0), kind="stable")]
+
+
+def _factor_columns(
+    factor: np.ndarray, noise: np.ndarray, penalty: Penalty
+) -> tuple[Factorization, np.ndarray]:
+    """The system of the first ``len(noise)`` columns, and the others' coordinates in its basis."""
+    d = len(noise)
     if len(factor) >= d:
         factor = qr_triangle(factor)[:d]
     columns, targets = factor[:, :d], factor[:, d:]
-    noise = noise_levels(column_norms(columns), sums)
     units = np.where(noise > 0, noise, 1)
     scaled = columns / units
     if len(factor) == d and scaled.diagonal().all() and np.linalg.norm(invert_triangle(scaled)) < 1:
-        system = Factorization(columns, None, penalty)
-        return system, solve_triangle(columns, targets).T
+        return Factorization(columns, None, penalty), targets
     rank, order = 0, np.arange(d)
     if scaled.size:
         basis, scaled, order = scipy.linalg.qr(scaled, mode="economic", pivoting=True)
         targets = basis.T @ targets
         rank = int(np.count_nonzero(scipy.linalg.svdvals(qr_triangle(scaled.T)) > 1))
-    leading = scaled[:rank] * units[order]
-    triangle = leading[:, :rank]
-    relations = solve_triangle(triangle, leading[:, rank:])
-    system = factor_dependent(triangle, relations, order, noise, penalty)
-    return system, system.expand(solve_triangle(triangle, targets[:rank]))
+    triangle, rest = np.hsplit(scaled[:rank] * units[order], [rank])
+    relations = solve_triangle(triangle, rest)
+    return factor_dependent(triangle, relations, order, noise, penalty), targets[:rank]
+
+
+def _is_weak(system: Factorization, noise: np.ndarray, share: float) -> bool:
+    """Whether the columns' `noise` is this share of some direction's length."""
+    if system.expansion is not None:
+        return True
+    return not np.linalg.norm(invert_triangle(system.triangle / noise)) < share
+
+
+def _factor_with_faint_penalty(
+    factor: np.ndarray, noise: np.ndarray, penalty: Penalty
+) -> tuple[Factorization, np.ndarray] | None:
+    """However faint, a positive diagonal shares among dependent columns by its own norm.
+
+    So the dependence is found without it, and the rest is a regular problem. None at full rank.
+    """
+    d, roots = len(noise), np.sqrt(penalty.values)
+    units = roots / roots.max()
+    scaled = np.hstack([factor[:, :d] / units, factor[:, d:]])
+    if not np.isfinite(scaled).all():
+        return None
+    system, targets = _factor_columns(scaled, noise / units, penalty)
+    if system.expansion is None:
+        return None
+    stacked = _penalized(np.hstack([system.triangle, targets]), roots.max() * system.expansion)
+    triangle, targets = np.hsplit(qr_triangle(stacked)[: system.rank], [system.rank])
+    return Factorization(triangle, system.expansion / units[:, None], penalty), targets

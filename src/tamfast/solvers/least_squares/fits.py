@@ -8,7 +8,7 @@ from ..._kernels.cholesky import Status
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty, pack_penalty
-from ..sums import Sums
+from ..sums import Sums, target_squares
 from .factorization import Factorization, factor_singular
 from .first_rung import COUNT, RSS, STATUS, Attempt, attempt_rows, attempt_sums
 from .iterative import UNKNOWN_RANK, solve_if_cheaper, solve_iteratively
@@ -81,11 +81,9 @@ class Fits:
     def total_squares(self) -> np.ndarray:
         squares = np.empty(self.thetas.shape[:2])
         if self.attempt is not None:
-            crosses, targets = self.attempt.crosses, slice(self.attempt.n_columns, -1)
-            sums = crosses[:, -1, targets] * self.fit_intercept
-            with np.errstate(all="ignore"):
-                centring = sums * (sums / crosses[:, -1, -1:])
-                squares = crosses.diagonal(axis1=1, axis2=2)[:, targets] - centring
+            squares = target_squares(
+                self.attempt.crosses, self.attempt.n_columns, self.fit_intercept
+            )
         for problem, answer in self.answers.items():
             squares[problem] = answer.total_squares
         return squares
@@ -132,7 +130,9 @@ def fit_design(design: Design, penalty: Any, fit_intercept: bool) -> Fits:
         if not (np.isfinite(squares).all() and squares[:, -1].all()):
             design.check_values()
         with single_threaded_blas():
-            climbed = {p: climb(rows, attempt, p, packed, fit_intercept) for p in unsolved.tolist()}
+            climbed = {
+                p: climb(rows, attempt, p, packed, fit_intercept, design) for p in unsolved.tolist()
+            }
     return Fits(attempt, climbed, packed, fit_intercept)
 
 

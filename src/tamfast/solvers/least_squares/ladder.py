@@ -8,6 +8,7 @@ import numpy as np
 from ..._kernels.cholesky import Status
 from ..._kernels.source import Rows
 from ...data import passes
+from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty
 from ..sums import TOO_LARGE, Sums
@@ -16,6 +17,8 @@ from .collinear import eliminate
 from .factorization import Factorization, factor_dependent, solve_by_qr
 from .first_rung import CONDITION, FEW_VALUES, RSS, Attempt, attempt_sums
 from .refinement import refine
+from .second_pass import factor_by_second_pass
+from .sparse_offsets import with_offsets_removed
 
 # With no rows to refine against, cross-products are kept only while they give ten digits.
 KEEPS_TEN_DIGITS = 1e6
@@ -76,8 +79,10 @@ def require_finite(sums: Sums) -> Sums:
     return sums
 
 
-def _by_qr(rows: Rows, problem: int, sums: Sums) -> Sums:
-    factor = passes.triangular_factor(rows, sums.shift, problem)
+def _by_qr(rows: Rows, sums: Sums, problem: int) -> Sums:
+    factor = factor_by_second_pass(rows, problem, sums)
+    if factor is None:
+        factor = passes.triangular_factor(rows, sums.shift, problem)
     return require_finite(Sums(sums.shift, factor, sums.n_columns, sums.count, is_factor=True))
 
 
@@ -94,9 +99,17 @@ def solve_factor(sums: Sums, penalty: Penalty, fit_intercept: bool) -> Answer:
 @single_threaded_blas()
 @np.errstate(all="ignore")
 def climb(
-    rows: Rows, attempt: Attempt, problem: int, packed: Packed, fit_intercept: bool
+    rows: Rows,
+    attempt: Attempt,
+    problem: int,
+    packed: Packed,
+    fit_intercept: bool,
+    design: Design | None = None,
 ) -> Answer:
-    """Takes over a problem of finite values that the kernel left unsolved."""
+    """Takes over a problem of finite values that the kernel left unsolved.
+
+    With the `design` of the rows, a QR can shift sparse columns too.
+    """
     sums = attempt.sums(problem)
     d = sums.n_columns
     penalty = Penalty(packed, d, sums.total_weight, problem)
@@ -121,7 +134,10 @@ def climb(
         method = "minimum-norm" if system.rank < d else "refined-cholesky"
         return Answer.of_sums(method, theta, rss, system, sums, fit_intercept)
 
-    sums = _by_qr(rows, problem, sums)
+    if design and fit_intercept:
+        sums = with_offsets_removed(_by_qr, design, sums, problem)
+    else:
+        sums = _by_qr(rows, sums, problem)
     answer = solve_factor(sums, penalty, fit_intercept)
     assert isinstance(answer.system, Factorization)
     refined = refine(rows, problem, sums, answer.system, answer.theta, fit_intercept, 1e-3)
@@ -151,7 +167,7 @@ def lasting_sums(rows: Rows, sums: Sums, problem: int = 0) -> Sums:
         found := eliminate(rows, problem, sums, no_penalty, True, KEEPS_TEN_DIGITS)
     ):
         return found.as_sums(sums)
-    return _by_qr(rows, problem, sums)
+    return _by_qr(rows, sums, problem)
 
 
 @single_threaded_blas()

@@ -12,6 +12,7 @@ from ...data.threads import single_threaded_blas
 from ..sums import Sums
 from .first_rung import attempt_sums
 from .ladder import is_sound, lasting_sums, merge_lasting
+from .sparse_offsets import offset_columns, with_offsets_removed
 
 
 def sum_rows(design: Design) -> Sums:
@@ -40,9 +41,7 @@ class RunningSums:
             self._add_now(design)
         elif n_rows and (weights is None or weights.any()):
             design.check_values()
-            X = np.column_stack(design.X) if isinstance(design.X, list) else design.X
-            y = np.array(design.y, float).reshape(n_rows, -1)
-            weights = np.ones(n_rows) if weights is None else weights.astype(float)
+            X, y, weights = design.arrays_of(0)
             self._waiting.append((X.astype(float), y, weights))
             self._n_waiting += n_values
             if self._n_waiting >= self._enough_values:
@@ -71,6 +70,6 @@ class RunningSums:
         """A chunk that is ill-conditioned by itself needs no factor if the total is sound."""
         added = sum_rows(design)
         total = replace(self._total, matrix=self._total.cross, is_factor=False).merged(added)
-        if not is_sound(attempt_sums(total)):
-            total = merge_lasting(self._total, lasting_sums(design.rows, added))
+        if len(offset_columns(design, added)) or not is_sound(attempt_sums(total)):
+            total = merge_lasting(self._total, with_offsets_removed(lasting_sums, design, added))
         self._total = total

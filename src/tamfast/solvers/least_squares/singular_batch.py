@@ -9,12 +9,13 @@ import numpy as np
 from ..._kernels.cholesky import Status
 from ...data import passes
 from ...data.design import Design
-from .first_rung import RSS, STATUS, Attempt, attempt_rows
+from .first_rung import STATUS, Attempt, attempt_rows
 
 # It takes this many problems, of at most this many columns, to repay two passes over the batch.
 _LEAST_PROBLEMS, _MOST_COLUMNS = 8, 128
 # Eigenvalues must be zero, or far enough from it to leave the null vectors 13 digits.
 _ZERO, _CLEAR = 1e-12, 1e-3
+_UNIT_RATIO = 1e5
 
 
 def solve_singular(design: Design, attempt: Attempt, fit_intercept: bool) -> None:
@@ -45,6 +46,11 @@ def solve_singular(design: Design, attempt: Attempt, fit_intercept: bool) -> Non
         4 * (np.abs(mixtures) * noise).sum(axis=1) / np.sqrt(totals[:, 0])
     )
     is_confirmed &= is_null.any(axis=1) & (is_null | (values > _CLEAR)).all(axis=1)
+    # A constraint holds to the rounding of scaled coefficients, which a tiny column would magnify.
+    shares = projectors.diagonal(axis1=1, axis2=2)
+    is_alone = shares > 1 - _ZERO
+    related = np.ma.array(sizes, mask=(shares == 0) | is_alone)
+    is_confirmed &= (related.max(axis=1) < _UNIT_RATIO * related.min(axis=1)).filled(True)
 
     constraints = projectors * (sizes.min(axis=1, keepdims=True) / sizes)[:, None] ** 2
     lengths = np.linalg.norm(constraints, axis=2, keepdims=True)
@@ -54,10 +60,8 @@ def solve_singular(design: Design, attempt: Attempt, fit_intercept: bool) -> Non
     again = attempt_rows(rows, penalties.reshape(rows.n_problems, -1), fit_intercept)
     is_solved = is_confirmed & (again.reports[left, STATUS] <= Status.REFINED)
     solved = left[is_solved]
-    attempt.thetas[solved], attempt.reports[solved, RSS] = (
-        again.thetas[solved],
-        again.reports[solved, RSS],
-    )
+    attempt.thetas[solved], attempt.reports[solved] = again.thetas[solved], again.reports[solved]
+    attempt.thetas[solved, :, :d] *= ~is_alone[is_solved, None]
     attempt.reports[solved, STATUS] = Status.SOLVED
     attempt.nullities = np.zeros(rows.n_problems, int)
     attempt.nullities[solved] = is_null[is_solved].sum(axis=1)
