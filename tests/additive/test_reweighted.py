@@ -93,6 +93,13 @@ def test_gross_outliers_spoil_neither_the_curve_nor_its_smoothing(family, rng):
     assert np.sqrt(np.mean((model.predict({"x": x}) - np.sin(6 * x)) ** 2)) < 0.002
 
 
+@pytest.mark.parametrize("smoothing", ["reml", "gcv"])
+def test_huber_on_few_rows_converges_and_does_not_chase_outliers(smoothing, rng):
+    model = tf.AdditiveModel("y ~ s(x) + s(noise)", family="huber", smoothing=smoothing)
+    edfs = [model.fit(sample(rng, "huber", 30)[0]).total_edf_ for _ in range(40)]
+    assert np.quantile(edfs, 0.9) < 15
+
+
 def test_a_quantile_fit_leaves_its_share_below(rng):
     data, _ = sample(rng, "quantile", 2000)
     model = tf.AdditiveModel("y ~ s(x)", family=Quantile(0.9)).fit(data)

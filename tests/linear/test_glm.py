@@ -231,6 +231,27 @@ def test_awkward_columns_give_the_fit_of_plain_ones(family, rng):
     assert_allclose(fit.predict(raw), expected.predict(plain), atol=1e-3)
 
 
+@pytest.mark.parametrize("family", LIKELIHOODS)
+def test_raw_powers_of_years_lose_no_more_than_their_rounding(family, rng):
+    years = np.arange(1950.0, 2021).repeat(4)
+    raw, plain = (np.vander(x, 7)[:, :-1] for x in (years, (years - 1985) / 35))
+    y = draw(rng, family, np.sin(2 * plain[:, -1]))
+    expected = tf.glm(plain, y, family).predict_link(plain)
+    assert_allclose(tf.glm(raw, y, family).predict_link(raw), expected, atol=5e-3)
+
+
+@every_family
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_many_small_problems_finish_each_in_its_own_time(family, n_threads, rng):
+    X = rng.normal(size=(400, 80, 3))
+    y = draw(rng, family, X[..., 0].ravel()).reshape(400, 80)
+    tf.set_num_threads(n_threads)
+    fit = tf.glm(X, y, family)
+    for p in (fit.n_iter.argmin(), fit.n_iter.argmax(), -1):
+        alone = tf.glm(X[p], y[p], family)
+        assert_allclose([*fit.coef[p], *fit.stderr[p]], [*alone.coef, *alone.stderr], atol=1e-6)
+
+
 @pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_many_rows_start_from_a_subsample(family, n_threads, rng):

@@ -4,14 +4,15 @@ An iteration is `judge`, `move`, `measure` and `settle`. Arguments have a last a
 """
 import numpy as np
 
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 from .columns cimport address
-from .quadratics cimport DEVIANCE, MAGNITUDE, PREVIOUS_DEVIANCE, WORKING_WEIGHT
+from .quadratics cimport DEVIANCE, MAGNITUDE, PREVIOUS_DEVIANCE, SQUARED_SCORE, WORKING_WEIGHT
 
 # Along a step to infinity the weights vanish. Below this share of their first size, they have.
 cdef double VANISHED = 1e-9
+cdef double SOLVER_ROUNDING = 1e6
 
 cdef enum:
     ANCHOR, TRIAL, STEP
@@ -37,7 +38,7 @@ cdef class Search:
     cdef double* final_deviance
     cdef double* promised
     cdef double* tolerance
-    cdef double* least_tolerance
+    cdef double* rounding
     cdef ptrdiff_t* passes
     cdef char* is_active
     cdef char* is_accepted
@@ -64,7 +65,7 @@ cdef class Search:
         cdef char* flag = <char*>address(flags)
         self.final_deviance, self.tolerance = number, number + n
         self.anchor_deviance, self.promised = number + 2 * n, number + 3 * n
-        self.least_tolerance = number + 4 * n
+        self.rounding = number + 4 * n
         self.is_active, self.is_accepted, self.is_near = flag, flag + n, flag + 2 * n
         self.is_converged, self.is_separated = flag + 3 * n, flag + 4 * n
         for i in range(3):
@@ -97,6 +98,9 @@ cdef class Search:
             allowed = 1e-13 * (deviance + tally[WORKING_WEIGHT * n + p])
             if harmless != NULL:
                 self.anchor_deviance[p], allowed = tally[PREVIOUS_DEVIANCE * n + p], harmless[p]
+            # What the rounding of the linear predictors can add.
+            allowed += 2e-16 * tally[MAGNITUDE * n + p] * sqrt(
+                tally[SQUARED_SCORE * n + p] * self.total_weight[p])
             rise = (deviance - self.anchor_deviance[p]
                     + self.penalty[TRIAL][p] - self.penalty[ANCHOR][p])
             if isfinite(deviance) and (rise <= allowed
@@ -125,11 +129,11 @@ cdef class Search:
                 self.point[ANCHOR][j], self.point[TRIAL][j] = self.point[TRIAL][j], solution[j]
                 self.point[STEP][j] = solution[j] - self.point[ANCHOR][j]
             weight = tally[WORKING_WEIGHT * n + p]
-            self.least_tolerance[p] = weight * (1e-13 * tally[MAGNITUDE * n + p]) ** 2
+            self.rounding[p] = weight * (1e-16 * tally[MAGNITUDE * n + p]) ** 2
             # An exact fit has no deviance to compare with, but a link gives steps a scale.
             least = 1e-4 * min(weight, self.total_weight[p]) * self.has_link
             self.tolerance[p] = given[p] if given != NULL else (
-                self.tol * max(tally[DEVIANCE * n + p], least) + self.least_tolerance[p])
+                self.tol * max(tally[DEVIANCE * n + p], least) + self.rounding[p])
 
     def measure(self, tallies, penalties, squares, first_squares, bint may_stop):
         """Finds the problems that are `near` their optimum, and those that have none.
@@ -150,11 +154,14 @@ cdef class Search:
             if not self.is_accepted[p]:
                 continue
             decrease = square[p] + self.penalty[STEP][p]
-            self.is_near[p] = may_stop and decrease <= self.tolerance[p]
+            # The solver's own rounding can be larger than the rows', and then steps stop shrinking.
+            self.is_near[p] = may_stop and (
+                decrease <= self.tolerance[p]
+                or 0.2 * self.promised[p] < decrease <= SOLVER_ROUNDING * self.rounding[p])
             # Newton's method is slow only while weights fade, and they may fade to nothing.
             if movement != NULL and 0.05 * self.promised[p] < decrease < 0.1 * movement[p]:
                 self.is_separated[p] = decrease < VANISHED * movement[p]
-                self.is_near[p] &= decrease <= self.least_tolerance[p]
+                self.is_near[p] &= decrease <= self.rounding[p]
             self.promised[p] = decrease
             self.anchor_deviance[p] = self.final_deviance[p] = max(deviance[p], 0)
 

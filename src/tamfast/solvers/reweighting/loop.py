@@ -116,7 +116,7 @@ def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: i
         )
         if not search.settle(loss.adapt(model, accepted, search.near, tol)):
             break
-    thetas = search.trials
+    thetas = search.trials if loss.is_smooth else search.anchors
     if search.n_converged < len(thetas) and model.thetas is not None:
         thetas = np.where(search.converged[:, None], thetas, search.anchors)
     return Outcome(

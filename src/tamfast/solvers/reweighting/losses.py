@@ -23,6 +23,8 @@ class Loss:
     memory: tuple[np.ndarray, np.ndarray] | None = None
     # No corner is narrower than this, relative to y's spread: the solver must resolve it.
     precision = 1e-12
+    # Whether a step that promises little is safe to take without a pass to check it.
+    is_smooth = True
 
     def __init__(self, data: Observations, family: Family) -> None:
         self.data, self.family = data, family
@@ -108,7 +110,7 @@ class _RobustLoss(Loss):
 
     def _resolutions(self, model: WorkingModel) -> np.ndarray:
         """The narrowest corner that the residuals' rounding allows."""
-        return self.precision * self._units + 1e-14 * model.magnitudes
+        return self.precision * self._units + 1e-15 * model.magnitudes
 
     def _remember(self, accepted: np.ndarray) -> None:
         previous, current = self.memory
@@ -179,6 +181,7 @@ class QuantileLoss(_RobustLoss):
     family: Quantile
     narrowest: float | np.ndarray = 1e-10
     share = 0.5
+    is_smooth = False
 
     def start(self) -> np.ndarray:
         thetas, self.parameters = self._start_at(self.family.q)

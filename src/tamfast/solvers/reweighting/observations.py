@@ -72,11 +72,15 @@ class Observations:
         return Totals(sums[0], sums[1], sums[2], least, greatest)
 
     @cached_property
+    def crosses(self) -> np.ndarray:
+        """Under the user's weights."""
+        return passes.cross_products(self.rows, self.shifts)[0]
+
+    @cached_property
     def pass_cost(self) -> float:
         """In the units of `Split`."""
-        return (self.rows.n_positions if self.groups is None else int(self.bounds[-1])) * (
-            self.rows.gram_cost
-        )
+        n_rows = self.rows.n_positions if self.groups is None else int(self.bounds[-1])
+        return n_rows * self.rows.gram_cost
 
     @property
     def is_large(self) -> bool:

@@ -60,20 +60,14 @@ class SmoothingStep:
         if criterion:
             # A search that starts at a weight that is all but infinite may never leave it.
             start[has_moved] = np.nan
-        sums = GramStack(*(part[which] for part in working_sums(model)))
-        if model.is_robust:
-            sums.crosses[:, -2, -2] = _tamed_squares(model)[which]
-        sums.crosses[:] /= scales[:, None, None]
-        sums.total_weights[:] /= scales
-        smoothed = smooth(
-            self.plan,
-            sums,
-            criterion,
-            shared=self.is_shared,
-            known_scale=1.0 if knows_scale else None,
-            log_weights=start,
-        )
-        self._keep(smoothed, sums, scales, which, criterion is not None)
+        sums = working_sums(model)
+        if criterion and model.is_robust:
+            # An outlier has a score but all but no curvature, so in Newton's model fitting it
+            # seems to gain without limit. The expected curvature is the one to judge weights by.
+            expected = sums._replace(crosses=model.expected_crosses())
+            start = self._smooth(expected, scales, which, criterion, start, True).log_weights
+            criterion = None
+        smoothed = self._smooth(sums, scales, which, criterion, start, knows_scale)
         thetas = np.zeros((len(which), self.plan.width - 1))
         thetas[which] = smoothed.thetas
         return thetas
@@ -84,20 +78,33 @@ class SmoothingStep:
         scales = model.squared_residuals() / (model.counts - self._edfs).clip(1)
         return np.where(scales > 0, scales, 1)
 
-    def _keep(
+    def _smooth(
         self,
-        smoothed: Smoothed,
         sums: GramStack,
         scales: np.ndarray,
         which: np.ndarray,
-        chose: bool,
-    ) -> None:
+        criterion: str | None,
+        start: np.ndarray,
+        knows_scale: bool,
+    ) -> Smoothed:
+        sums = GramStack(*(part[which] for part in sums))
+        sums.crosses[:] /= scales[:, None, None]
+        sums.total_weights[:] /= scales
+        smoothed = smooth(
+            self.plan,
+            sums,
+            criterion,
+            shared=self.is_shared,
+            known_scale=1.0 if knows_scale else None,
+            log_weights=start,
+        )
         self.log_weights[which] = smoothed.log_weights
         self._penalties[which] = np.nan_to_num(smoothed.penalties, posinf=0) * scales[:, None]
-        if chose:
+        if criterion:
             self.converged[which] = smoothed.converged
             if self._known_scale is None:
                 self._edfs[which] = coordinate_edfs(self.plan, sums, smoothed).sum(axis=1)
+        return smoothed
 
     def penalties(self, points: np.ndarray) -> np.ndarray:
         thetas, total = points.reshape(-1, points.shape[-1]), np.zeros(points.shape[:-1])
@@ -113,15 +120,3 @@ class SmoothingStep:
                 values = blocks.reshape(-1, inverse.shape[1]) @ inverse.T
             total += (self._penalties[:, own] * values.reshape(*total.shape, -1) ** 2).sum(axis=-1)
         return total
-
-
-def _tamed_squares(model: SummedModel) -> np.ndarray:
-    """The working response's sum of squares, without the vast part that outliers add.
-
-    With a known scale it is only a constant of the criterion, but its rounding would swamp it.
-    """
-    assert model.thetas is not None
-    centred = model.thetas.copy()
-    centred[:, -1] -= model.shifts[:, -2]
-    bound = 2 * model.squares(centred, None) + 100 * model.squared_residuals()
-    return np.minimum(model.crosses[:, -2, -2], bound)

@@ -125,8 +125,7 @@ class SummedModel(WorkingModel):
         data, tallied = self.data, WorkingRows(*self._point, True)
         n_problems, cost = len(self.counts), data.pass_cost
         if not (is_light := cost + n_problems * tallied.width**2 < WORTH_A_THREAD):
-            # The search holds the sums of three passes.
-            require_gram_memory(tallied.width, 3 * n_problems)
+            require_gram_memory(tallied.width, n_problems)
         self.sums = sums = Quadratics(self.thetas, data.shifts, data.fit_intercept)
         self.shifts, self.crosses, self.tallies = sums.shifts, sums.crosses, sums.tallies
         if like is not None:
@@ -134,7 +133,8 @@ class SummedModel(WorkingModel):
             sums.take(self._sums_like(tallied, like))
         elif is_light:
             sums.sum_problems(tallied, which, 0, n_problems)
-        elif tallied.most_rows * tallied.gram_cost > min(cost / (8 * get_num_threads()), 1e6):
+        elif tallied.most_rows * tallied.gram_cost > min(cost / (8 * get_num_threads()), 3e7):
+            # Threads share a large problem. Small ones go whole, and are skipped once done.
             sums.take(passes.cross_products(tallied, self._tallied_shifts(tallied))[0])
         else:
             share = 1 if which is None else which.mean()
@@ -144,19 +144,35 @@ class SummedModel(WorkingModel):
 
     def _sums_like(self, tallied: WorkingRows, like: "SummedModel") -> np.ndarray:
         """The least squares problem that has this pass's gradient and the Hessian of `like`."""
-        assert self.thetas is not None
         d, width, found = tallied.n_columns, tallied.width, self._gradients(tallied)
         own, tallies = np.r_[: d + 1, width - 1], found[:, width:]
         crosses = like.crosses * (self.total_weights / like.total_weights)[:, None, None]
-        fitted = self._as_vectors(self.thetas)
-        fitted[:, -1] -= self.shifts[:, d]
-        products = (crosses @ fitted[..., None])[..., 0] + found[:, own]
         # The deviance stands in for the squared working residuals, on which no step depends.
-        products[:, d] = (fitted * (products + found[:, own])).sum(axis=1) + tallies[:, 0]
-        crosses[:, d] = crosses[:, :, d] = products
+        self._set_response(crosses, found[:, own], tallies[:, 0])
         sums = np.zeros((len(found), width, width))
         sums[:, own[:, None], own], sums[:, d + 1 : -1, -1] = crosses, tallies
         return sums
+
+    def expected_crosses(self) -> np.ndarray:
+        """`crosses` of the same gradient, if every row had the mean curvature."""
+        crosses = self.data.crosses * (self.working_weights / self.total_weights)[:, None, None]
+        gradients = self.crosses[:, -2] - (self.crosses @ self._fitted()[..., None])[..., 0]
+        self._set_response(crosses, gradients, self.squared_residuals())
+        return crosses
+
+    def _fitted(self) -> np.ndarray:
+        """Multipliers of the columns that give the linear predictor, shifted as the response."""
+        assert self.thetas is not None
+        fitted = self._as_vectors(self.thetas)
+        fitted[:, -1] -= self.shifts[:, -2]
+        return fitted
+
+    def _set_response(self, crosses: np.ndarray, gradients: np.ndarray, rss: np.ndarray) -> None:
+        """Gives `crosses` the response that has these `gradients` and `rss` at `thetas`."""
+        fitted = self._fitted()
+        products = (crosses @ fitted[..., None])[..., 0] + gradients
+        products[:, -2] = (fitted * (products + gradients)).sum(axis=1) + rss
+        crosses[:, -2] = crosses[:, :, -2] = products
 
     def fall_back(self, earlier: "SummedModel", which: np.ndarray) -> None:
         super().fall_back(earlier, which)
