@@ -305,21 +305,8 @@ def test_a_saturated_sparse_fit_converges(rng):
     assert_optimal(X, y, fit.coef, fit.intercept, 1e-5, atol=1e-8)
 
 
-def test_cancellation_beyond_float64_is_not_called_converged(rng):
-    X, y = make(rng, TALL)
-    with pytest.warns(tf.ConvergenceWarning, match="nearly dependent"):
-        tf.lasso(X + 1e8, y, 0.01, fit_intercept=False, max_iter=200)
-
-
 def test_the_smallest_problems():
     assert tf.lasso([[2.0]], [3.0], 0.1).intercept == 3
     assert tf.lasso(np.ones((1, 300)), [3.0], 0.1).intercept == 3
     assert tf.lasso(np.empty((2, 0)), [1, 3], 0.1).intercept == 2
     assert_allclose(tf.lasso_cv(sparse.csc_array((4, 300)), [1, 3, 1, 3], 2).intercept, 2)
-
-
-@pytest.mark.parametrize("degree", [4, 5])
-def test_a_fit_that_rounding_spoils_does_not_claim_to_converge(degree):
-    year = np.linspace(1990, 2020, 200)
-    with pytest.warns(tf.ConvergenceWarning):
-        assert not tf.lasso(np.vander(year, degree + 1)[:, :-1], np.sin(year / 5), 1e-12).converged

@@ -43,6 +43,7 @@ cdef struct Descent:
     double* work
     Factor factor
     bint is_stationary  # In the non-zero coefficients.
+    double hidden  # What rounding may hide of the last gap.
     double spent  # Multiplications so far.
     const Loops* loops
 
@@ -63,7 +64,7 @@ cdef inline double best_coordinate(const Net* net, ptrdiff_t j, double coef, dou
 
 cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const double* corr,
                          const double* squares, double rss, double total,
-                         double weakest) noexcept nogil
+                         double weakest, double* hidden) noexcept nogil
 cdef int open_descent(Descent* descent, ptrdiff_t n, const double* gram, ptrdiff_t ld,
                       const double* xty, double total, const double* start) except -1 nogil
 cdef void close_descent(Descent* descent) noexcept nogil

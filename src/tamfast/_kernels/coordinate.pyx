@@ -36,19 +36,20 @@ cdef inline double denoised(const Net* net, ptrdiff_t j, double coef, double cor
 
 cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const double* corr,
                          const double* squares, double rss, double total,
-                         double weakest) noexcept nogil:
+                         double weakest, double* hidden) noexcept nogil:
     """The duality gap over the objective at zero, for the better of two dual points.
 
     One is the residual, scaled until no correlation exceeds its L1 weight. The other, if there is
     an L2 term, is the residual itself. An unpenalized column admits neither until its correlation
     is down to rounding error; until then the scale is zero, and the gap is the whole objective.
 
-    To that is added what the rounding error can hide along a direction of relative curvature
-    `weakest`: nothing, unless large coefficients all but cancel.
+    `hidden` receives what that rounding error can add along a direction of relative curvature
+    `weakest`. If the curvature is itself lost in rounding, only the L1 weights bound it.
     """
     cdef ptrdiff_t j
     cdef double factor, l1, c, noise, reach, excess
-    cdef double size = sqrt(total), scale = 1, penalty = 0, paired = 0, conjugate = 0
+    cdef double size = sqrt(total), scale = 1, penalty = 0, paired = 0, conjugate = 0, blur = 0
+    hidden[0] = 0
     if total == 0:
         return 0
     for j in range(n):
@@ -58,11 +59,14 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
         factor = factor_of(net, j)
         l1 = net.l1 * factor
         noise = ROUNDING * size * sqrt(squares[j])
-        if coef[j] == 0 and noise > l1 / 100 and net.l2 * factor <= DAMPING * squares[j]:
-            # Rounding decides whether this column enters, and nothing is known of its pivot.
-            weakest = min(weakest, UNRESOLVED)
-        if squares[j] == 0 or (coef[j] == 0 and fabs(corr[j]) <= l1):
+        excess = (corr[j] if net.positive else fabs(corr[j])) - l1
+        if squares[j] == 0 or (coef[j] == 0 and excess <= -noise):
             continue
+        if noise > 1e-7 * l1 and net.l2 * factor <= 100 * DAMPING * squares[j]:
+            blur = max(blur, noise / max(l1, noise))
+            if coef[j] == 0 and excess <= noise:
+                # Rounding decides whether this column enters, and nothing is known of its pivot.
+                weakest = UNRESOLVED
         c = denoised(net, j, coef[j], corr[j], noise)
         penalty += l1 * fabs(coef[j]) + net.l2 * factor * coef[j] * coef[j] / 2
         paired += c * coef[j]
@@ -70,13 +74,15 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
         excess = reach - l1
         if excess > 0:
             scale = min(scale, l1 / reach)
-            conjugate += excess * excess / (2 * net.l2 * factor) if net.l2 * factor else INFINITY
-    if weakest <= 100 * DAMPING and size * size > 1e8 * total:
-        # Four digits of the coefficients cancel, along a pivot that may be all damping.
-        return (rss + 2 * penalty) / total
+            conjugate += excess / (2 * net.l2 * factor) * excess if net.l2 * factor else INFINITY
+    size = size * size / total
+    hidden[0] = ROUNDING * ROUNDING / weakest * size
+    if weakest <= 100 * DAMPING:
+        # Past 1e8, four digits of the coefficients cancel along a pivot that may be all damping.
+        hidden[0] += INFINITY if size > 1e8 else min(blur * blur, (rss + 2 * penalty) / total)
     cdef double gap = penalty + min((1 - scale) * (1 - scale) * rss / 2 - scale * paired,
                                     conjugate - paired)
-    return 2 * fabs(gap) / total + ROUNDING * ROUNDING / weakest * (size * size / total)
+    return 2 * fabs(gap) / total
 
 
 cdef int open_descent(Descent* descent, ptrdiff_t n, const double* gram, ptrdiff_t ld,
@@ -307,4 +313,4 @@ cdef double iterate(Descent* descent, const Net* net, bint is_first) except? -1 
     cdef double rss = (descent.total - descent.loops.dot(descent.n, descent.coef, descent.xty)
                        - descent.loops.dot(descent.n, descent.coef, descent.corr))
     return relative_gap(net, descent.n, descent.coef, descent.corr, descent.squares, max(rss, 0),
-                        descent.total, weakest_pivot(descent))
+                        descent.total, weakest_pivot(descent), &descent.hidden)

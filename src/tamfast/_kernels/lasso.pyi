@@ -10,6 +10,7 @@ def sum_rows(rows: Rows, shifted: bool, shift: ndarray, cross: ndarray) -> None:
 def to_moments(shift: ndarray, cross: ndarray, fit_intercept: bool) -> bool: ...
 
 class GramPath:
+    is_undecided: bool
     def open(
         self,
         settings: tuple[Any, ...],

@@ -64,7 +64,11 @@ def to_moments(shift, cross, bint fit_intercept):
 
 
 cdef class GramPath:
-    """One target's solutions along decreasing alphas, each starting from the last."""
+    """One target's solutions along decreasing alphas, each starting from the last.
+
+    Where rounding keeps the Gram from deciding, the gap is infinite and `is_undecided` is set.
+    """
+    cdef readonly bint is_undecided
     cdef Descent descent
     cdef Net net
     cdef object owners
@@ -90,7 +94,7 @@ cdef class GramPath:
         self.mean, self.y_mean = <double*>address(mean), y_mean
         self.alphas, self.n_alphas = <double*>address(alphas), len(alphas)
         self.coefs, self.reports = <double*>address(coefs), <double*>address(reports)
-        self.position = self.n_iter = 0
+        self.position = self.n_iter = self.is_undecided = 0
         open_descent(&self.descent, coefs.shape[1], <double*>address(gram), len(gram),
                      <double*>address(xty), total, <double*>address(start))
 
@@ -105,13 +109,15 @@ cdef class GramPath:
                 self.net.l2 = self.alphas[self.position] * (1 - self.l1_ratio)
                 gap = iterate(descent, &self.net, self.n_iter == 0)
                 self.n_iter += 1
-                if gap > self.tol and self.n_iter < self.max_iter:
+                if not (gap > descent.hidden or gap + descent.hidden <= self.tol):
+                    gap, self.is_undecided = INFINITY, True
+                elif gap + descent.hidden > self.tol and self.n_iter < self.max_iter:
                     continue
                 memcpy(self.coefs + self.position * descent.n, descent.coef,
                        descent.n * sizeof(double))
                 report = self.reports + 3 * self.position
                 report[0] = self.y_mean - descent.loops.dot(descent.n, self.mean, descent.coef)
-                report[1], report[2] = gap, self.n_iter
+                report[1], report[2] = gap + descent.hidden, self.n_iter
                 self.position, self.n_iter = self.position + 1, 0
         return self.position == self.n_alphas
 
@@ -207,8 +213,9 @@ cdef class ColumnDescent:
                 corr[j] = self.dot(j, residual) - level * self.offsets[j]
 
     def gap(self, coefs, corrs, double rss, double total):
+        cdef double hidden
         return relative_gap(&self.net, self.n, <double*>address(coefs), <double*>address(corrs),
-                            self.squares, rss, total, 1)
+                            self.squares, rss, total, 1, &hidden)
 
 
 def correlate_dense(X, residuals, corrs):

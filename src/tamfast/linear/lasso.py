@@ -77,41 +77,50 @@ class LassoPath(LassoFit):
     alphas: np.ndarray
 
 
-def open_design(X: Any, y: Any, sample_weight: Any) -> tuple[Design, bool]:
-    """The design, and whether its Gram is the way to solve it."""
-    if type(X) is not np.ndarray and is_sparse(X) and X.ndim == 2 and not _suits_gram(*X.shape):
+def open_design(X: Any, y: Any, sample_weight: Any) -> Design:
+    if type(X) is not np.ndarray and is_sparse(X) and X.ndim == 2 and not _is_narrow(*X.shape):
         # It will be read by column, so only y and the weights are opened here.
-        return open_problem(np.empty((X.shape[0], 0)), y, sample_weight), False
+        return open_problem(np.empty((X.shape[0], 0)), y, sample_weight)
     design = open_problem(X, y, sample_weight)
     design.require_one_problem("the Lasso")
-    n_rows, n_columns = design.shape[0], design.rows.n_columns
-    return design, _suits_gram(n_rows, n_columns) or n_rows >= 10 * n_columns
+    return design
 
 
-def _suits_gram(n_rows: int, n_columns: int) -> bool:
+def _is_narrow(n_rows: int, n_columns: int) -> bool:
     return n_columns <= 200 or n_columns <= min(n_rows, 1000)
 
 
-def open_lasso(
+def suits_gram(X: Any, design: Design) -> bool:
+    """For the result of `open_design`, which has no columns if X is wide and sparse."""
+    n, d = design.shape[0], design.rows.n_columns
+    return (_is_narrow(n, d) or n >= 10 * d) if d else not is_sparse(X)
+
+
+def choose_problem(X: Any, design: Design, fit_intercept: bool, is_one_alpha: bool) -> Problem:
+    if suits_gram(X, design):
+        if is_one_alpha and is_worth_screening(design):
+            return ScreenedProblem(design, fit_intercept)
+        problem = GramProblem.of_design(design, fit_intercept)
+        if not (design.is_sparse and problem.has_large_means()):
+            return problem
+    return WideProblem(X, design, fit_intercept)
+
+
+def _open_lasso(
     X: Any, y: Any, sample_weight: Any, fit_intercept: bool, is_one_alpha: bool = False
 ) -> tuple[Problem, bool, list[Any] | None]:
     """The problem, whether it has a single target, and its columns' names."""
     if isinstance(X, Gram):
         if y is not None or sample_weight is not None:
             raise ValueError("a Gram already holds y and the weights, so pass None for both")
-        return (
-            GramProblem.of_sums(X._sums_to_fit(), fit_intercept),
-            X._single_target,
-            X.feature_names,
-        )
-    design, suits_gram = open_design(X, y, sample_weight)
-    if suits_gram and is_one_alpha and is_worth_screening(design):
-        return ScreenedProblem(design, fit_intercept), design.single_target, design.names
-    if suits_gram:
-        problem = GramProblem.of_design(design, fit_intercept)
-        if not (design.is_sparse and problem.has_large_means()):
-            return problem, design.single_target, design.names
-    return WideProblem(X, design, fit_intercept), design.single_target, design.names
+        problem = GramProblem.of_sums(X._sums_to_fit(), fit_intercept)
+        return problem, X._single_target, X.feature_names
+    design = open_design(X, y, sample_weight)
+    return (
+        choose_problem(X, design, fit_intercept, is_one_alpha),
+        design.single_target,
+        design.names,
+    )
 
 
 def read_start(coef_init: Any, problem: Problem, settings: Settings) -> np.ndarray | None:
@@ -150,8 +159,7 @@ def warn_unless_converged(gap: float, settings: Settings) -> None:
     if not gap <= settings.tol:
         warnings.warn(
             f"the Lasso's duality gap is {gap:.1e}, above tol={settings.tol:g}, after "
-            f"{settings.max_iter} sweeps; raise max_iter, "
-            "or raise alpha if columns are nearly dependent",
+            f"{settings.max_iter} sweeps; raise max_iter",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -214,10 +222,10 @@ def lasso(
     """
     if not 0 <= alpha < np.inf:
         raise ValueError(f"alpha must be finite and not negative, not {alpha}")
-    problem, single_target, names = open_lasso(X, y, sample_weight, bool(fit_intercept), True)
+    problem, single_target, names = _open_lasso(X, y, sample_weight, bool(fit_intercept), True)
     settings = read_settings(problem.n_columns, l1_ratio, penalty_factor, positive, tol, max_iter)
     start = read_start(coef_init, problem, settings)
-    coefs, reports, _ = solve_paths(problem, settings, np.array([float(alpha)]), start)
+    coefs, reports, *_ = solve_paths(problem, settings, np.array([float(alpha)]), start)
     targets = 0 if single_target else slice(None)
     fit = LassoFit(coefs[targets, 0], reports[targets, 0], settings.tol, names)
     warn_unless_converged(fit.gap if single_target else fit.gap.max(), settings)
@@ -260,12 +268,12 @@ def lasso_path(
     >>> path.alphas, path.coef.round(6).tolist()
     (array([2. , 0.5]), [[0.0, 0.0], [1.5, 0.5]])
     """
-    problem, single_target, names = open_lasso(X, y, sample_weight, bool(fit_intercept))
+    problem, single_target, names = _open_lasso(X, y, sample_weight, bool(fit_intercept))
     settings = read_settings(problem.n_columns, l1_ratio, penalty_factor, positive, tol, max_iter)
     start = read_start(coef_init, problem, settings)
     alphas = read_alphas(alphas, eps, problem, settings)
     order = np.argsort(-alphas, kind="stable")
-    coefs, reports, _ = solve_paths(problem, settings, alphas[order], start)
+    coefs, reports, *_ = solve_paths(problem, settings, alphas[order], start)
     if (np.diff(order) < 0).any():
         coefs, reports = (part[:, np.argsort(order)] for part in (coefs, reports))
     coefs, reports = (

@@ -10,7 +10,7 @@ import numpy as np
 from ..data.arrays import as_numbers
 from ..data.folds import Cells, read_folds, require_weight
 from ..data.threads import get_num_threads
-from ..solvers.fold_sums import sum_folds
+from ..solvers.fold_sums import row_uses, sum_folds
 from ..solvers.lasso.problem import (
     GAP,
     INTERCEPT,
@@ -22,7 +22,7 @@ from ..solvers.lasso.problem import (
     solve_paths,
 )
 from ..solvers.lasso.wide import WideProblem
-from .lasso import LassoFit, open_design, read_alphas, warn_unless_converged
+from .lasso import LassoFit, open_design, read_alphas, suits_gram, warn_unless_converged
 
 # A fold's training problem, and the function from (coef, intercept) to its test error.
 Trial = tuple[Problem, Callable[[np.ndarray, np.ndarray], np.ndarray]]
@@ -51,12 +51,7 @@ class LassoCVFit(LassoFit):
 
 
 def _wide_trials(problem: WideProblem, batches: list[Cells]) -> Iterator[Trial]:
-    splits = (
-        (cells.per_row(train), cells.per_row(test))
-        for cells in batches
-        for train, test in zip(cells.train, cells.test, strict=True)
-    )
-    for fold, (train, test) in enumerate(splits):
+    for fold, (train, test) in enumerate(row_uses(batches)):
         require_weight(fold, train @ problem.weights, test @ problem.weights)
         yield problem.with_rows(train), partial(problem.test_mse, test)
 
@@ -73,7 +68,7 @@ def _test_errors(
     errors, gaps = [], []
     while batch := list(islice(jobs, at_once)):
         finish([paths for paths, _ in batch])
-        for (coefs, reports, _), score in batch:
+        for (coefs, reports, *_), score in batch:
             errors.append(score(coefs.swapaxes(0, 1), reports[..., INTERCEPT].T))
             gaps.append(reports[..., GAP].max())
     by_fold = np.reshape(errors, (-1, len(searches), *errors[0].shape))
@@ -130,16 +125,20 @@ def lasso_cv(
     if ratios.ndim > 1 or ratios.size == 0:
         raise ValueError(f"l1_ratio must be a number or a list of numbers, not {l1_ratio!r}")
     fit_intercept = bool(fit_intercept)
-    design, suits_gram = open_design(X, y, sample_weight)
+    design = open_design(X, y, sample_weight)
+    has_gram = suits_gram(X, design)
     batches = read_folds(cv, X, y, design.shape[0])
     problem: Problem
     trials: Iterator[Trial]
-    if suits_gram:
+    if has_gram:
         total, folds = sum_folds(design, batches)
-        problem = GramProblem.of_sums(total, fit_intercept)
-        trials = ((GramProblem.of_sums(f.train(), fit_intercept), f.test_mse) for f in folds)
-        suits_gram = not (design.is_sparse and problem.has_large_means())
-    if not suits_gram:
+        problem = GramProblem.of_sums(total, fit_intercept, lambda: design)
+        trials = (
+            (GramProblem.of_sums(f.train(), fit_intercept, f.train_design), f.test_mse)
+            for f in folds
+        )
+        has_gram = not (design.is_sparse and problem.has_large_means())
+    if not has_gram:
         problem = WideProblem(X, design, fit_intercept)
         trials = _wide_trials(problem, batches)
     searches = [
@@ -147,7 +146,7 @@ def lasso_cv(
         for ratio in ratios.astype(float).ravel().tolist()
     ]
     grids = -np.sort([-read_alphas(alphas, eps, problem, settings) for settings in searches])
-    errors, gap = _test_errors(trials, searches, grids, 4 * get_num_threads() if suits_gram else 1)
+    errors, gap = _test_errors(trials, searches, grids, 4 * get_num_threads() if has_gram else 1)
 
     ratio, best, simplest = np.array([_choose(part) for part in np.moveaxis(errors, 3, 0)]).T
     coef, reports = np.empty((len(best), problem.n_columns)), np.empty((len(best), 3))

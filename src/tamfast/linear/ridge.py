@@ -120,10 +120,11 @@ def ridge_path(
     slack = (1 - fits.edf / count)[:, None].clip(0) ** 2
     gcv = np.divide(fits.rss / weight, slack, np.full_like(fits.rss, np.inf), where=slack > 0)
     targets = np.s_[:, 0] if single else np.s_[:]
+    thetas = fits.thetas[targets]
     return RidgePath(
         penalties,
-        fits.thetas[targets][..., :-1].copy(),
-        fits.thetas[targets][..., -1].copy(),
+        thetas[..., :-1].copy(),
+        thetas[..., -1].copy(),
         fits.edf,
         fits.rss[targets],
         gcv[targets],

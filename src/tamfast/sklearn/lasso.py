@@ -9,8 +9,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..data.design import Design
 from ..linear.gram import Gram
-from ..linear.lasso import open_design, open_lasso, read_start
-from ..solvers.lasso.problem import GAP, INTERCEPT, N_ITER, GramProblem, read_settings, solve_paths
+from ..linear.lasso import choose_problem, open_design, read_start
+from ..solvers.lasso.problem import (
+    GAP,
+    INTERCEPT,
+    N_ITER,
+    GramProblem,
+    Problem,
+    read_settings,
+    solve_paths,
+)
 from .base import keep_parameters, target_variance
 from .incremental import IncrementalMixin
 
@@ -33,19 +41,20 @@ class _LassoMixin(IncrementalMixin):
         return super().fit(X, y, sample_weight)
 
     def _design(self, X: Any, y: Any, sample_weight: Any) -> Design:
-        return (
-            Design(X, y, sample_weight) if self.incremental else open_design(X, y, sample_weight)[0]
-        )
+        return (Design if self.incremental else open_design)(X, y, sample_weight)
 
     def _fit(self, X: Any, design: Design, gram: Gram | None) -> None:
-        source, y, weights = (X, design.y, design.weights) if gram is None else (gram, None, None)
-        problem = open_lasso(source, y, weights, bool(self.fit_intercept))[0]
+        problem: Problem
+        if gram is None:
+            problem = choose_problem(X, design, bool(self.fit_intercept), is_one_alpha=True)
+        else:
+            problem = GramProblem.of_sums(gram._sums_to_fit(), bool(self.fit_intercept))
         d, tol = problem.n_columns, self.tol * TOL_MARGIN
         settings = read_settings(
             d, self.l1_ratio, self.penalty_factor, self.positive, tol, self.max_iter
         )
         start = getattr(self, "coef_", None) if self.warm_start else None
-        coefs, reports, _ = solve_paths(
+        coefs, reports, *_ = solve_paths(
             problem, settings, np.array([float(self.alpha)]), read_start(start, problem, settings)
         )
         gaps, n_iters = reports[:, 0, GAP], reports[:, 0, N_ITER]

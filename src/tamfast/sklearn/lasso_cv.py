@@ -34,7 +34,7 @@ class _LassoCVMixin(LinearMixin):
     _multi_output = False
 
     def _design(self, X: Any, y: Any, sample_weight: Any) -> Any:
-        return open_design(X, y, sample_weight)[0]
+        return open_design(X, y, sample_weight)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose by the folds' mean squared error, then refit. `params` go to the splitter."""

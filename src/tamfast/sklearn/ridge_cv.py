@@ -12,6 +12,7 @@ from ..data.design import Design
 from ..data.folds import read_folds
 from ..linear.ridge import read_penalties
 from ..solvers.ridge.problem import FoldFits, RidgeProblem
+from ..solvers.ridge.spectrum import RidgeFits
 from .base import LinearMixin, result_type, route, splits_of, target_variance
 from .least_squares import Ridge
 
@@ -49,12 +50,13 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
             to_scorer = routed.scorer.score
         results = None
         if self.cv is None:
-            thetas, scores, results = self._leave_one_out(design, alphas, to_scorer)
+            fits, scores, results = self._leave_one_out(design, alphas, to_scorer)
         else:
             cv = splits_of(self.cv, X, design.y, routed)
-            thetas, scores = self._cross_validate(X, design, alphas, cv, to_scorer)
+            fits, scores = self._cross_validate(X, design, alphas, cv, to_scorer)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
-        self._keep(X, design, thetas[best, np.arange(thetas.shape[1])])
+        chosen, position = np.unique(best, return_inverse=True)
+        self._keep(X, design, fits.thetas_at(chosen)[position, np.arange(design.rows.n_targets)])
         top = scores[best, np.arange(len(best))]
         self.alpha_ = alphas[best] if len(best) > 1 else float(alphas[best[0]])
         self.best_score_ = top if self.alpha_per_target and not design.single_target else top[0]
@@ -66,8 +68,8 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
 
     def _leave_one_out(
         self, design: Design, alphas: np.ndarray, to_scorer: dict[str, Any]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The thetas, the scores (alphas, 1 or targets), and each row's error or prediction."""
+    ) -> tuple[RidgeFits, np.ndarray, np.ndarray | None]:
+        """The fits, the scores (alphas, 1 or targets), and each row's error or prediction."""
         assert design.y is not None
         n_rows, n_targets = design.shape[0], design.rows.n_targets
         errors = None
@@ -77,7 +79,7 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
         if self.scoring is None or errors is None:
             scores = -squares / n_rows
             scores = scores if self.alpha_per_target else scores.mean(axis=1, keepdims=True)
-            return fits.thetas, scores, None if errors is None else np.square(errors, out=errors)
+            return fits, scores, None if errors is None else np.square(errors, out=errors)
         y = design.y.reshape(n_rows, n_targets)
         if design.weights is not None:
             errors /= np.sqrt(np.where(design.weights > 0, design.weights, 1), dtype=float)
@@ -88,7 +90,7 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
             [scorer(_Echo(), each[part].T, y[:, part], **to_scorer) for part in parts]
             for each in predictions
         ]
-        return fits.thetas, np.array(table), predictions
+        return fits, np.array(table), predictions
 
     def _cross_validate(
         self,
@@ -97,7 +99,7 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
         alphas: np.ndarray,
         cv: Any,
         to_scorer: dict[str, Any],
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[RidgeFits, np.ndarray]:
         for name in ("store_cv_results", "alpha_per_target"):
             if getattr(self, name):
                 raise ValueError(f"cv!=None and {name}=True are incompatible")
@@ -105,7 +107,7 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
         problem = RidgeProblem(design, bool(self.fit_intercept), batches)
         folds = problem.folds(lambda weight: alphas)
         scores = np.mean([self._score_fold(X, design, fold, to_scorer) for fold in folds], axis=0)
-        return problem.fit(alphas).thetas, scores[:, None]
+        return problem.fit(alphas), scores[:, None]
 
     def _score_fold(
         self, X: Any, design: Design, fold: FoldFits, to_scorer: dict[str, Any]

@@ -3,6 +3,7 @@
 A fold is always a sum of cells: subtracting a test set would leave its rounding errors behind.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +22,7 @@ class _CellSums:
     """Each cell's cross-products about its own mean."""
 
     def __init__(self, design: Design, cells: Cells) -> None:
-        self.rows = cells.rows_of(design)
+        self.design, self.cells, self.rows = design, cells, cells.rows_of(design)
         self.shifts = passes.estimate_shifts(self.rows)
         self.crosses, self.counts = passes.cross_products(self.rows, self.shifts)
         self.weights = self.crosses[:, -1, -1].copy()
@@ -64,6 +65,9 @@ class Fold:
     def train(self) -> Sums:
         return self._cells.combine(self._train)
 
+    def train_design(self) -> Design:
+        return self._cells.design.reweighted(self._cells.cells.per_row(self._train))
+
     def test(self) -> Sums:
         return self._cells.combine(self._test)
 
@@ -92,6 +96,13 @@ class Fold:
         own = self._cells.shifts[cell]
         vectors[:, -1] += vectors @ (own - shift)
         return passes.product(self._cells.rows, vectors, own, cell)[1]
+
+
+def row_uses(batches: list[Cells]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """How many times each fold trains on each row, and tests it."""
+    for cells in batches:
+        for train, test in zip(cells.train, cells.test, strict=True):
+            yield cells.per_row(train), cells.per_row(test)
 
 
 def sum_folds(design: Design, batches: list[Cells]) -> tuple[Sums, list[Fold]]:

@@ -1,6 +1,8 @@
 """What every Lasso solver shares, and the solver that works on a Gram."""
 
 import numbers
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,12 +12,17 @@ from ..._kernels.source import Rows
 from ...data import passes
 from ...data.arrays import as_numbers
 from ...data.design import Design
-from ...data.threads import WORTH_A_THREAD, map_in_threads
+from ...data.threads import WORTH_A_THREAD, map_in_threads, single_threaded_blas
+from ..least_squares.factorization import noise_levels
+from ..least_squares.ladder import lasting_sums
+from ..least_squares.running import sum_rows as sum_design
 from ..sums import TOO_LARGE, Sums
+from ..triangles import column_norms
+from .active_set import ActiveSet
 
 INTERCEPT, GAP, N_ITER = range(3)
 # At this alpha only the unpenalized coefficients are not zero.
-HUGE_ALPHA = np.array([1e200])
+HUGE_ALPHA = np.array([np.finfo(float).max])
 
 
 class Settings(NamedTuple):
@@ -61,7 +68,9 @@ class Paths(NamedTuple):
 
     coefs: np.ndarray
     reports: np.ndarray
-    pending: list[GramPath]
+    pending: tuple[GramPath, ...] = ()
+    # Solves again whatever the pending paths leave undecided.
+    decide: Callable[[], None] | None = None
 
 
 class Problem(Protocol):
@@ -84,6 +93,43 @@ def finish(paths: list[Paths]) -> None:
         pending = [path for path, is_done in zip(pending, done, strict=True) if not is_done]
     while pending and not pending[0].advance():
         pass
+    for part in paths:
+        for path in part.pending:
+            if path.is_undecided and part.decide:
+                part.decide()
+                break
+
+
+def lasting_sums_of(design: Design) -> Sums:
+    return lasting_sums(design.rows, sum_design(design))
+
+
+class Factor:
+    """A QR factor of [X, y], centred and over the root of n. It is made on first use."""
+
+    def __init__(self, read_sums: Callable[[], Sums], fit_intercept: bool) -> None:
+        self._read_sums, self._fit_intercept = read_sums, fit_intercept
+
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sums, centred = self._read_sums(), self._fit_intercept
+        factor, root = sums.centred_factor(centred), np.sqrt(sums.total_weight)
+        noise = noise_levels(column_norms(factor[:, : sums.n_columns]), sums.about(centred))
+        return factor / root, noise / root, sums.mean * centred
+
+    @single_threaded_blas()
+    @np.errstate(all="ignore")
+    def decide(
+        self, settings: Settings, alphas: np.ndarray, coefs: np.ndarray, reports: np.ndarray
+    ) -> None:
+        """Replaces the entries of `Paths` whose gap is infinite."""
+        (factor, noise, mean), d = self._parts, coefs.shape[-1]
+        factors = np.ones(d) if settings.factors is None else settings.factors
+        for t, i in np.argwhere(~np.isfinite(reports[..., GAP])):
+            l1, l2 = np.outer([settings.l1_ratio, 1 - settings.l1_ratio], factors) * alphas[i]
+            solver = ActiveSet(factor[:, :d], factor[:, d + t], noise, l1, l2, settings.positive)
+            coef, gap, n_steps = solver.solve(coefs[t, max(i - 1, 0)], settings.max_iter + 10 * d)
+            coefs[t, i], reports[t, i] = coef, (mean[d + t] - coef @ mean[:d], gap, n_steps)
 
 
 def solve_paths(
@@ -106,7 +152,12 @@ def largest_alpha(correlations: np.ndarray, settings: Settings) -> float:
 
 
 class GramProblem:
-    """The means and mean centred products of [X, y]. It takes over `shift` and `cross`."""
+    """The means and mean centred products of [X, y]. It takes over `shift` and `cross`.
+
+    Without a `factor`, an undecided fit keeps its infinite gap.
+    """
+
+    factor: Factor | None = None
 
     def __init__(
         self, shift: np.ndarray, cross: np.ndarray, n_columns: int, fit_intercept: bool
@@ -116,9 +167,14 @@ class GramProblem:
         self.n_columns, self.n_targets = n_columns, len(shift) - n_columns - 1
 
     @classmethod
-    def of_sums(cls, sums: Sums, fit_intercept: bool) -> "GramProblem":
-        sums = sums.about(fit_intercept)
-        problem = cls(sums.shift.copy(), sums.cross.copy(), sums.n_columns, fit_intercept)
+    def of_sums(
+        cls, sums: Sums, fit_intercept: bool, read_rows: Callable[[], Design] | None = None
+    ) -> "GramProblem":
+        """The sums must be lasting, unless their rows can be read again."""
+        factor = Factor(lambda: lasting_sums_of(read_rows()) if read_rows else sums, fit_intercept)
+        own = sums.about(fit_intercept)
+        problem = cls(own.shift.copy(), own.cross.copy(), own.n_columns, fit_intercept)
+        problem.factor = factor
         if not problem.is_finite:
             raise ValueError(TOO_LARGE)
         return problem
@@ -139,6 +195,7 @@ class GramProblem:
     @classmethod
     def of_design(cls, design: Design, fit_intercept: bool) -> "GramProblem":
         problem = cls.of_rows(design.rows, fit_intercept)
+        problem.factor = Factor(partial(lasting_sums_of, design), fit_intercept)
         if not problem.is_finite:
             design.check_values()
             raise ValueError(TOO_LARGE)
@@ -176,4 +233,5 @@ class GramProblem:
                 alphas, coefs[t], reports[t],
             )  # fmt: skip
             pending.append(path)
-        return Paths(coefs, reports, pending)
+        decide = self.factor and partial(self.factor.decide, settings, alphas, coefs, reports)
+        return Paths(coefs, reports, tuple(pending), decide)

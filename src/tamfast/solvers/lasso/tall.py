@@ -109,6 +109,8 @@ class ScreenedProblem:
         paths = solve_paths(
             problem, settings, alphas, None if start is None else start.take(index, 1)
         )
+        if paths.pending[0].is_undecided:
+            return None
         coefs = np.zeros((1, 1, self.n_columns))
         coefs[..., index] = paths.coefs
-        return Paths(coefs, paths.reports, [])
+        return Paths(coefs, paths.reports)

@@ -113,9 +113,10 @@ class WideProblem:
         return self._correlations(residuals)
 
     @single_threaded_blas()
+    @np.errstate(all="ignore")
     def begin(self, settings: Settings, alphas: np.ndarray, start: np.ndarray | None) -> Paths:
         shape = (self.n_targets, len(alphas))
-        paths = Paths(np.zeros((*shape, self.n_columns)), np.empty((*shape, 3)), [])
+        paths = Paths(np.zeros((*shape, self.n_columns)), np.empty((*shape, 3)))
         for t in range(self.n_targets):
             own = np.zeros(self.n_columns) if start is None else start[t]
             self._follow(t, settings, alphas, own, paths.coefs[t], paths.reports[t])
@@ -145,7 +146,8 @@ class WideProblem:
         coef = start[working.index]
         reciprocals = 1 / np.where(factors > 0, factors, np.inf)
         # Without an L1 term any correlation at all is too much.
-        levels = np.maximum(alphas * settings.l1_ratio, 1e-30 * np.abs(xty).max() + 1e-200)
+        largest = max(np.abs(xty).max(), np.abs(self.targets[target]).max())
+        levels = np.maximum(alphas * settings.l1_ratio, 1e-280 * largest + 1e-300)
         excess, position = np.zeros(self.n_columns), 0
         forecast = np.abs(xty) * reciprocals / levels[:BATCH_SIZE][-1] * (not start.any())
         while position < len(alphas):

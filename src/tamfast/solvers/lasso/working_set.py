@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.lasso import ColumnDescent, GramPath
+from ...data.design import Design
 from ...data.memory import require_memory
 from ...data.threads import Split
-from ..sums import TOO_LARGE
+from ..sums import TOO_LARGE, Sums
 from .columns import Columns, DenseColumns
-from .problem import Settings
+from .problem import INTERCEPT, Factor, Settings, lasting_sums_of
 from .sweeps import ResidualSolver
 
 # Sets up to the first size always have a Gram, and sets past the second never do.
@@ -146,7 +147,16 @@ class WorkingSet:
         )  # fmt: skip
         while not self._path.advance():
             pass
+        if self._path.is_undecided:
+            factor = Factor(self._sums, self.fit_intercept)
+            settings = self.settings._replace(factors=self.factors)
+            factor.decide(settings, alphas, coefs[None], reports[None])
+            reports[:, INTERCEPT] = -coefs @ self.mean
         return coefs, reports
+
+    def _sums(self) -> Sums:
+        y = np.divide(self.target, self.roots, np.zeros(len(self.roots)), where=self.roots > 0)
+        return lasting_sums_of(Design(self.columns.take(self.index).T, y, self.shares))
 
     def _solve_by_sweeps(
         self, alphas: np.ndarray, start: np.ndarray, coefs: np.ndarray, reports: np.ndarray

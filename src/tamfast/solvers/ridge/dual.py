@@ -5,25 +5,33 @@ direction removed. Residuals and 1 - leverage are then products, not differences
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from ...data import passes
 from ...data.design import Design
 from ...data.memory import require_memory
-from ..least_squares.factorization import noise_levels
+from ...data.threads import single_threaded_blas
 from ..least_squares.wide import row_products
 from ..sums import Sums
-from ..triangles import column_norms
+from .graded import graded_svd
 from .spectrum import RidgeFits
 
 # Beyond this condition number, ZZ' + strength I keeps fewer than nine digits.
 _MOST_CONDITION = 1e7
 
-# Eigenvalues, eigenvectors U, the columns' means, and the map from rows c to (Z'Uc)'.
-_Spectrum = tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]]
+
+class _Spectrum(NamedTuple):
+    """Z's singular values and left vectors U. `combine` maps rows ``c * gains`` to (Z'Uc)'.
+
+    It also returns the columns' means.
+    """
+
+    values: np.ndarray
+    vectors: np.ndarray
+    gains: np.ndarray | float
+    combine: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class _Contrasts:
@@ -62,25 +70,32 @@ def fit_dual(
     spectrum = _by_kernel(X, contrasts, strengths.min()) if np.isfinite(y).all() else None
     if spectrum is None:
         design.check_values()
-        spectrum = _by_jacobi(X, contrasts)
-    values, vectors, mean, to_coef = spectrum
+        spectrum = _by_svd(X, contrasts)
+    values, vectors, gains, combine = spectrum
 
     origin = y[0] * fit_intercept
     targets = contrasts.reduce(y - origin).T @ vectors
     is_null = values == 0
     # The floor gives a strength of zero its limit, the fit of least norm.
-    floored = np.maximum(strengths, 1e-40 * values[~is_null].min(initial=1e40))[:, None]
-    left = floored / (values + floored)
-    duals = targets * np.where(is_null, 0, 1 / (values + floored))[:, None]
-    coef = to_coef(duals.reshape(len(strengths) * k, -1)).reshape(len(strengths), k, d)
-    intercept = origin + contrasts.shares @ (y - origin) - coef @ mean
-    residuals = targets * left[:, None]
+    roots = np.maximum(np.sqrt(strengths), 1e-20 * values[~is_null].min(initial=1e100))[:, None]
+    sizes = np.hypot(values, roots)
+
+    @single_threaded_blas()
+    def thetas_at(which: Any) -> np.ndarray:
+        duals = targets * (gains / sizes / sizes)[which, None]
+        coef, mean = combine(duals.reshape(len(duals) * k, -1))
+        coef = coef.reshape(len(duals), k, d)
+        return np.dstack([coef, origin + contrasts.shares @ (y - origin) - coef @ mean])
+
+    rss = ((targets * ((roots / sizes) ** 2)[:, None]) ** 2).sum(axis=2)
+    edf = fit_intercept + ((values / sizes) ** 2).sum(axis=1)
     on_rows = contrasts.expand(vectors)
     # Rounding must not tie a row to directions that only other rows have.
     on_rows[np.ix_((on_rows[:, is_null] ** 2).sum(axis=1) < 1e-22, is_null)] = 0
-    errors = residuals @ on_rows.T / (left @ on_rows.T**2)[:, None]
-    edf = fit_intercept + (values / (values + floored)).sum(axis=1)
-    return RidgeFits(np.dstack([coef, intercept]), (residuals**2).sum(axis=2), edf), errors
+    # Only the ratios of the unfitted shares count, so they are kept clear of underflow.
+    left = (sizes.min(axis=1, keepdims=True, initial=np.inf) / sizes * 1e75) ** 2
+    errors = targets * left[:, None] @ on_rows.T / (left @ on_rows.T**2)[:, None]
+    return RidgeFits(thetas_at, rss, edf), errors
 
 
 def _by_kernel(X: Any, contrasts: _Contrasts, least_strength: float) -> _Spectrum | None:
@@ -93,35 +108,25 @@ def _by_kernel(X: Any, contrasts: _Contrasts, least_strength: float) -> _Spectru
     if values.max(initial=size) > _MOST_CONDITION * (values.min(initial=size) + least_strength):
         return None
 
-    def combine_rows(multiples: np.ndarray) -> np.ndarray:
-        out = np.empty((len(origin), multiples.shape[1]))
-        passes.predict(columns, np.pad(multiples.T, [(0, 0), (0, 1)])[None], out)
-        return out.T
+    def combine(duals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        multiples = contrasts.expand(vectors @ duals.T) * contrasts.roots
+        multiples = np.vstack([multiples.T, contrasts.shares])
+        out = np.empty((len(origin), len(multiples)))
+        passes.predict(columns, np.pad(multiples, [(0, 0), (0, 1)])[None], out)
+        return out.T[:-1], origin + out[:, -1]
 
-    mean = origin + combine_rows(contrasts.shares[:, None])[0]
-    on_rows = contrasts.expand(vectors) * contrasts.roots
-    return values.clip(0), vectors, mean, lambda duals: combine_rows(on_rows @ duals.T)
+    return _Spectrum(np.sqrt(values.clip(0)), vectors, 1.0, combine)
 
 
-def _by_jacobi(X: Any, contrasts: _Contrasts) -> _Spectrum:
-    """From a Jacobi SVD, whose small singular values are accurate whatever the columns' units."""
+def _by_svd(X: Any, contrasts: _Contrasts) -> _Spectrum:
+    """From a dense copy of X."""
     n, d = X.shape
     what = f"an ill-conditioned design of {n:,} x {d:,}"
-    require_memory(40.0 * n * d, what, "use larger penalties")
+    require_memory(56.0 * n * d, what, "use larger penalties")
     dense = np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
     origin = dense[contrasts.roots.argmax()] * contrasts.n_removed
     dense = dense - origin
-    mean, reduced = origin + contrasts.shares @ dense, contrasts.reduce(dense)
-    if len(reduced) == 0:
-        return np.empty(0), np.empty((0, 0)), mean, lambda duals: duals @ reduced
-    # joba=2 asks for pivoting of both rows and columns.
-    values, right, vectors, scale, _, failed = lapack.dgejsv(reduced.T, joba=2, jobr=0, jobp=0)
-    values *= scale[0] / scale[1]
+    mean = origin + contrasts.shares @ dense
     about_origin = Sums(origin, np.array([[(contrasts.roots**2).sum()]]), d, n)
-    noise = noise_levels(column_norms(reduced), about_origin)
-    values[values <= column_norms(right * noise[:, None])] = 0
-    if failed or not ((values == 0) | ((values > 1e-130) & (values < 1e150))).all():
-        raise ValueError(
-            "X is too large or too small to square in float64; rescale it or the weights"
-        )
-    return values**2, vectors, mean, lambda duals: (duals * values) @ right.T
+    vectors, values, right = graded_svd(contrasts.reduce(dense), about_origin)
+    return _Spectrum(values, vectors, values, lambda duals: (duals @ right.T, mean))

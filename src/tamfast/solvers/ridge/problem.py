@@ -12,7 +12,7 @@ from ...data import passes
 from ...data.design import Design
 from ...data.folds import Cells, require_weight
 from ...data.threads import single_threaded_blas
-from ..fold_sums import Fold, sum_folds
+from ..fold_sums import Fold, row_uses, sum_folds
 from ..least_squares.running import sum_rows
 from ..sums import Sums
 from .dual import fit_dual
@@ -81,12 +81,7 @@ class RidgeProblem:
 
     def folds(self, strengths_at: Callable[[float], np.ndarray]) -> Iterator[FoldFits]:
         """Each fold in turn, at the strengths that go with its training weight."""
-        uses = (
-            (cells.per_row(train), cells.per_row(test))
-            for cells in self._batches
-            for train, test in zip(cells.train, cells.test, strict=True)
-        )
-        for number, (train_uses, test_uses) in enumerate(uses):
+        for number, (train_uses, test_uses) in enumerate(row_uses(self._batches)):
             train, test = self.design.reweighted(train_uses), self.design.reweighted(test_uses)
             require_weight(number, total_weight(train), total_weight(test))
             fold = self._folds[number] if self._folds else None

@@ -5,24 +5,35 @@ BQ diag(1 / (1 + step m)) Q'B'. B comes from the accuracy ladder, so unlike a de
 this loses nothing to the columns' units or collinearity: its error grows only with step m.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..least_squares.fits import fit_sums
 from ..sums import Sums
+from ..triangles import column_norms
+from .graded import graded_svd
 
-# Bounds step m, which keeps nine digits. Strengths beyond it start from a new base.
+# Bounds step m, which keeps nine digits. Strengths beyond it need another decomposition.
 _REACH = 1e7
 
 
 @dataclass(frozen=True)
 class RidgeFits:
-    """One entry per strength: `thetas` (k, d + 1) with the intercept last, `rss` (k,), `edf`."""
+    """One entry per strength: theta (k, d + 1) with the intercept last, `rss` (k,), `edf`.
 
-    thetas: np.ndarray
+    `thetas_at` takes an index of strengths, since a wide fit pays for each theta.
+    """
+
+    thetas_at: Callable[[Any], np.ndarray]
     rss: np.ndarray
     edf: np.ndarray
+
+    @property
+    def thetas(self) -> np.ndarray:
+        return self.thetas_at(slice(None))
 
 
 @dataclass(frozen=True)
@@ -63,7 +74,28 @@ def fit_spectrum(
             rss[members] = answer.rss + growth.sum(axis=2)
             edf[members] = fit_intercept + shrinkage @ seen
             bands.append(Band(members, basis * size, shrinkage))
+        if len(left) and sums.is_factor:
+            # Beside a small penalty, what rounding leaves of dependent columns would count as data.
+            coef[left], rss[left], edf[left], band = _by_svd(sums, strengths, left, fit_intercept)
+            bands.append(band)
+            break
         base = strengths[left].min(initial=np.inf)
     mean = sums.mean * fit_intercept
     thetas = np.dstack([coef, mean[d:] - coef @ mean[:d]])
-    return RidgeFits(thetas, rss, edf), bands
+    return RidgeFits(thetas.__getitem__, rss, edf), bands
+
+
+def _by_svd(
+    sums: Sums, strengths: np.ndarray, members: np.ndarray, fit_intercept: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Band]:
+    """The coefficients, RSS, edf and band of these members, whose strengths are not zero."""
+    d, factor = sums.n_columns, sums.centred_factor(fit_intercept)
+    vectors, values, right = graded_svd(factor[:d, :d], sums.about(fit_intercept))
+    targets, roots = factor[:d, d:].T @ vectors, np.sqrt(strengths[members])[:, None]
+    sizes = np.hypot(values, roots)
+    coef = targets * (values / sizes / sizes)[:, None] @ right.T
+    rss = ((targets * ((roots / sizes) ** 2)[:, None]) ** 2).sum(axis=2)
+    rss += column_norms(factor[d:, d:]) ** 2
+    least = sizes.min(axis=0)
+    band = Band(members, right * (values > 0) / least, (least / sizes) ** 2)
+    return coef, rss, fit_intercept + ((values / sizes) ** 2).sum(axis=1), band

@@ -1,0 +1,58 @@
+"""A singular value decomposition that is accurate whatever the columns' units and dependence."""
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from ..least_squares.factorization import noise_levels
+from ..sums import TOO_LARGE, Sums
+from ..triangles import column_norms, solve_triangle
+
+
+def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U (m, m), s (m,) and V (d, m) of a factor (m, d) of the centred columns in `sums`.
+
+    Singular values that are rounding error are zero.
+    """
+    if not np.isfinite(matrix).all():
+        raise ValueError(TOO_LARGE)
+    noise = noise_levels(column_norms(matrix), sums)
+    left, stairs, pivots = _staircase(matrix.copy(), noise)
+    values, right = np.zeros(len(left)), np.zeros(matrix.shape[::-1])
+    if rank := len(stairs):
+        order = np.append(pivots, np.setdiff1d(np.arange(len(right)), pivots))
+        basis, triangle = scipy.linalg.qr(stairs.T[order], mode="economic", check_finite=False)
+        rotation, values[:rank], turn = _lower_svd(triangle.T)
+        left[:, :rank], right[order, :rank] = left[:, :rank] @ rotation, basis @ turn
+    values[values <= column_norms(right * noise[:, None])] = 0
+    return left, values, right
+
+
+def _lower_svd(lower: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U, s and V of a lower triangle whose columns shrink from first to last."""
+    # joba=2 asks for pivoting of both rows and columns.
+    values, left, _, scale, _, failed = lapack.dgejsv(lower, joba=2, jobv=3, jobr=0, jobp=0)
+    if failed:
+        raise np.linalg.LinAlgError("the SVD of X did not converge; rescale its columns")
+    values *= scale[0] / scale[1]
+    # Even the tiny entries of V count. Each formula keeps the digits on its side of the diagonal.
+    above = solve_triangle(lower.T, left, transposed=True) * values
+    return left, values, np.triu(above, 1) + np.tril(lower.T @ left / values)
+
+
+def _staircase(matrix: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Q, the non-zero rows of Q' matrix, and each row's pivot column.
+
+    A column ends once all that is left of it is `noise`. What rounding leaves of a large dependent
+    column would otherwise outweigh the small columns.
+    """
+    basis, pivots = np.eye(len(matrix)), np.arange(0)
+    while matrix[(rank := len(pivots)) :].any():
+        rotation, rest, order = scipy.linalg.qr(matrix[rank:], pivoting=True, check_finite=False)
+        basis[:, rank:] = basis[:, rank:] @ rotation
+        is_noise = np.hypot.accumulate(np.abs(rest[::-1]))[::-1] <= noise[order]
+        rest[is_noise] = 0
+        matrix[rank:, order] = rest
+        # Rows from the first false pivot on are factored again.
+        pivots = np.append(pivots, order[: np.append(is_noise.diagonal(), True).argmax()])
+    return basis, matrix[:rank], pivots
