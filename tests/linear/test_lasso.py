@@ -284,15 +284,16 @@ def test_bad_arguments_are_named(name, value):
 @pytest.mark.parametrize("alpha", [100, 0.1, 1e-4])
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
 @pytest.mark.parametrize("is_plain", [True, False])
-def test_a_sample_of_a_tall_design_hides_no_column(alpha, form, is_plain, rng):
-    X, y = make(rng, (8000, 160))
-    X[:, 9] = 50 * (np.arange(8000) == 1)  # Empty in the sample.
+@pytest.mark.parametrize(("n", "d"), [(8000, 160), (700, 600)])
+def test_screening_a_tall_design_hides_no_column(n, d, alpha, form, is_plain, rng):
+    X, y = make(rng, (n, d))
+    X[:, 9] = 50 * (np.arange(n) == 1)  # Empty in the sample.
     y += X[:, 9]
     options = {
-        "sample_weight": rng.integers(1, 3, 8000), "penalty_factor": np.arange(160) % 50,
+        "sample_weight": rng.integers(1, 3, n), "penalty_factor": np.arange(d) % 50,
         "positive": True, "fit_intercept": False, "l1_ratio": 0.8,
     } if not is_plain else {}  # fmt: skip
-    fit = tf.lasso(form(X), y, alpha, tol=1e-12, coef_init=np.ones(160), **options)
+    fit = tf.lasso(form(X), y, alpha, tol=1e-12, coef_init=np.ones(d) * (d < 200), **options)
     assert_optimal(X, y, fit.coef, fit.intercept, alpha, **options)
     X[3, 77] = np.nan
     with pytest.raises(ValueError, match="column 77, row 3"):

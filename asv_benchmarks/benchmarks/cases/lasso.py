@@ -90,6 +90,14 @@ CASES = [
         },
         (Speedup(4),), linear.gram_work,
     ),
+    *(
+        Case(
+            f"fit-{n}x{d}", linear.with_alpha(partial(correlated, shape=(n, d)), 0.05),
+            linear.lasso, linear.OBJECTIVE,
+            {"sklearn": linear.estimator(linear.SKLEARN, "Lasso", "alpha")}, (Speedup(2),),
+        )
+        for n, d in [(3000, 301), (20_000, 1500)]
+    ),
     Case(
         "path-200000x200", linear.with_alpha(tall, np.geomspace(1, 1e-3, 100)), path,
         linear.OBJECTIVE, {"sklearn": sklearn_path}, (Speedup(4),), linear.gram_work,

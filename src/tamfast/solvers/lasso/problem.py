@@ -16,6 +16,7 @@ from ...data.threads import WORTH_A_THREAD, map_in_threads, single_threaded_blas
 from ..least_squares.factorization import noise_levels
 from ..least_squares.ladder import lasting_sums
 from ..least_squares.running import sum_rows as sum_design
+from ..ridge.sums import centred_if_factor
 from ..sums import TOO_LARGE, Sums
 from ..triangles import column_norms
 from .active_set import ActiveSet
@@ -112,7 +113,7 @@ class Factor:
 
     @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sums, centred = self._read_sums(), self._fit_intercept
+        sums, centred = centred_if_factor(self._read_sums()), self._fit_intercept
         factor, root = sums.centred_factor(centred), np.sqrt(sums.total_weight)
         noise = noise_levels(column_norms(factor[:, : sums.n_columns]), sums.about(centred))
         return factor / root, noise / root, sums.mean * centred
@@ -212,7 +213,7 @@ class GramProblem:
     def has_large_means(self) -> bool:
         """Whether centring costs digits if, as sparse ones are, the columns were not shifted."""
         d = self.n_columns
-        return bool((self.mean[:d] ** 2 > 1e6 * self.moments.diagonal()[:d]).any())
+        return bool((np.abs(self.mean[:d]) > 1e3 * np.sqrt(self.moments.diagonal()[:d])).any())
 
     def null_correlations(self, settings: Settings) -> np.ndarray:
         if not settings.has_unpenalized:
@@ -221,7 +222,7 @@ class GramProblem:
         return self.correlations(paths.coefs[:, 0])
 
     def begin(self, settings: Settings, alphas: np.ndarray, start: np.ndarray | None) -> Paths:
-        d, moments, mean = self.n_columns, self.moments, self.mean
+        d, moments, mean, factor = self.n_columns, self.moments, self.mean, self.factor
         coefs = np.empty((self.n_targets, len(alphas), d))
         reports = np.empty((self.n_targets, len(alphas), 3))
         pending = []
@@ -233,5 +234,5 @@ class GramProblem:
                 alphas, coefs[t], reports[t],
             )  # fmt: skip
             pending.append(path)
-        decide = self.factor and partial(self.factor.decide, settings, alphas, coefs, reports)
+        decide = partial(factor.decide, settings, alphas, coefs, reports) if factor else None
         return Paths(coefs, reports, tuple(pending), decide)

@@ -1,31 +1,40 @@
 """One Lasso fit of a tall X, from the Gram of only the columns that it is likely to keep.
 
-A sample of rows proposes the columns, and a pass over all rows proves that no other would enter.
-Whenever that does not pay or does not work out, the whole Gram answers.
+Each round solves on the proposed columns, and a pass over all rows either proves that no other
+would enter or proposes again. Once that stops paying, the whole Gram answers.
 """
 
 import numpy as np
 
-from ..._kernels.source import DenseRows
+from ..._kernels.source import DenseRows, Rows
 from ...data import passes
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from .problem import INTERCEPT, GramProblem, Paths, Settings, solve_paths
 
-# With fewer columns, three reads of X cost as much as its Gram.
-_LEAST_COLUMNS = 160
-# The sample is one row in so many, but at least so many rows for each column.
+# A sample is one row in so many, but at least so many rows for each column.
 _SAMPLE_STEP, _ROWS_PER_COLUMN = 16, 10
+# With fewer columns the passes cost as much as the Gram: with a sample, and without one.
+_LEAST_COLUMNS_SAMPLED, _LEAST_COLUMNS = 160, 280
 # A column is proposed if its correlation is estimated at this share of its L1 weight.
 _MARGIN = 0.6
-_ATTEMPTS = 2
+# Without a sample, the first round has at most so many columns. Later ones may double the set.
+_FIRST_SIZE = 64
+# Shares of the whole Gram's cost: the most for all rounds, and for those that look hopeless.
+_BUDGET, _GAMBLE = 1.2, 0.15
+# They look so if most correlations start at this many times their L1 weights, or if a round leaves
+# this share of the columns in the fit or due to enter it.
+_CROWDED_RATIO, _CROWDED_SHARE = 2.5, 0.6
+
+
+def _has_sample(rows: Rows) -> bool:
+    return rows.n_positions >= 5 * _ROWS_PER_COLUMN * rows.n_columns
 
 
 def is_worth_screening(design: Design) -> bool:
     rows = design.rows
     return (
-        rows.n_columns >= _LEAST_COLUMNS
-        and rows.n_positions >= 5 * _ROWS_PER_COLUMN * rows.n_columns
+        rows.n_columns >= (_LEAST_COLUMNS_SAMPLED if _has_sample(rows) else _LEAST_COLUMNS)
         and rows.n_targets == 1
         and not design.is_sparse
     )
@@ -50,13 +59,13 @@ class ScreenedProblem:
         )
         return screened or self._whole().begin(settings, alphas, start)
 
-    def _correlations(self, paths: Paths, shift: np.ndarray) -> np.ndarray:
+    def _correlations(self, coef: np.ndarray, intercept: float, shift: np.ndarray) -> np.ndarray:
         """X'Wr / n over all rows, for a `shift` near the means."""
-        coef, weights = paths.coefs[0, 0], self.design.weights
-        level = shift[-2] - coef @ shift[:-2] - paths.reports[0, 0, INTERCEPT]
-        products = passes.product(self.design.rows, np.append(-coef, [1, level])[None], shift)[0]
+        rows, weights = self.design.rows, self.design.weights
+        level = shift[-2] - coef @ shift[:-2] - intercept
+        products = passes.product(rows, np.append(-coef, [1, level])[None], shift)[0]
         return products[0, :-2] / (
-            self.design.shape[0] if weights is None else weights.sum(dtype=float)
+            rows.n_positions if weights is None else weights.sum(dtype=float)
         )
 
     @single_threaded_blas()
@@ -64,6 +73,42 @@ class ScreenedProblem:
     def _screened(
         self, settings: Settings, alphas: np.ndarray, start: np.ndarray | None
     ) -> Paths | None:
+        design, d, rows = self.design, self.n_columns, self.design.rows
+        shift = passes.estimate_shifts(rows)[0] * self.fit_intercept
+        l1 = alphas[0] * settings.l1_ratio * (1 if settings.factors is None else settings.factors)
+        spent, is_crowded = rows.read_cost, False
+        if _has_sample(rows):
+            kept = self._proposed_by_sample(settings, alphas, l1, shift)
+        else:
+            coef = np.zeros(d) if start is None else start[0]
+            level = shift[-2] - coef @ shift[:-2]
+            ratios = settings.pulls(self._correlations(coef, level, shift)) / l1
+            kept = _proposed(ratios, coef, _FIRST_SIZE)
+            is_crowded = int(np.count_nonzero(ratios > _CROWDED_RATIO)) > d / 2
+        columns = design.X if isinstance(design.X, list) else design.X.T
+        while kept is not None:
+            some = DenseRows([columns[j] for j in kept], design.shape[0], design.y, design.weights)
+            spent += some.gram_cost + rows.read_cost
+            if spent > (_GAMBLE if is_crowded else _BUDGET) * rows.gram_cost:
+                break
+            if not (found := self._solve_on(some, kept, settings, alphas, start)):
+                break
+            start = found.coefs[0]
+            pulls = settings.pulls(
+                self._correlations(start[0], found.reports[0, 0, INTERCEPT], shift)
+            )
+            if not np.isfinite(pulls).all():
+                break
+            n_late = np.count_nonzero(np.delete(pulls > l1, kept))
+            if n_late == 0:
+                return found
+            is_crowded = int(np.count_nonzero(start) + n_late) > _CROWDED_SHARE * d
+            kept = _proposed(pulls / l1, start[0], max(len(kept), _FIRST_SIZE))
+        return None
+
+    def _proposed_by_sample(
+        self, settings: Settings, alphas: np.ndarray, l1: np.ndarray, shift: np.ndarray
+    ) -> np.ndarray | None:
         design, d, (n,) = self.design, self.n_columns, self.design.shape
         order = np.arange(0, n, min(_SAMPLE_STEP, n // (_ROWS_PER_COLUMN * d)), dtype=np.intp)
         groups = (np.array([0, len(order)], np.intp), order)
@@ -72,45 +117,41 @@ class ScreenedProblem:
         if not sample.is_finite:
             return None
         rough = settings._replace(tol=1e-4, max_iter=20)
-        paths = solve_paths(sample, rough, alphas)
-        if np.count_nonzero(paths.coefs) > 0.7 * d:
+        (coefs,), reports, *_ = solve_paths(sample, rough, alphas)
+        if np.count_nonzero(coefs) > 0.7 * d:
             return None
         # With the slope of all rows and the curvature of the sample, little noise is left.
-        sample.xty[:] += self._correlations(paths, sample.mean) - sample.correlations(
-            paths.coefs[0]
-        )
-        coefs = solve_paths(sample, rough, alphas, paths.coefs[0]).coefs[0]
-        l1 = alphas[0] * settings.l1_ratio * (1 if settings.factors is None else settings.factors)
-        is_out = (settings.pulls(sample.correlations(coefs)[0]) < _MARGIN * l1) & (coefs[0] == 0)
-        for _ in range(_ATTEMPTS):
-            if is_out.mean() < 0.4 or not (
-                found := self._solve_on(~is_out, settings, alphas, start)
-            ):
-                break
-            pulls = settings.pulls(self._correlations(found, sample.mean))
-            if not np.isfinite(pulls).all():
-                break
-            if (pulls <= l1)[is_out].all():
-                return found
-            is_out &= pulls < _MARGIN * l1
-        return None
+        slope = self._correlations(coefs[0], reports[0, 0, INTERCEPT], shift)
+        sample.xty[:] += slope - sample.correlations(coefs)
+        coefs = solve_paths(sample, rough, alphas, coefs).coefs[0]
+        return _proposed(settings.pulls(sample.correlations(coefs)[0]) / l1, coefs[0], d)
 
     def _solve_on(
-        self, kept: np.ndarray, settings: Settings, alphas: np.ndarray, start: np.ndarray | None
+        self,
+        rows: Rows,
+        kept: np.ndarray,
+        settings: Settings,
+        alphas: np.ndarray,
+        start: np.ndarray | None,
     ) -> Paths | None:
-        design, index = self.design, np.flatnonzero(kept)
-        columns = design.X if isinstance(design.X, list) else design.X.T
-        rows = DenseRows([columns[j] for j in index], design.shape[0], design.y, design.weights)
         problem = GramProblem.of_rows(rows, self.fit_intercept)
         if not problem.is_finite:
             return None
         if settings.factors is not None:
-            settings = settings._replace(factors=settings.factors[index])
+            settings = settings._replace(factors=settings.factors[kept])
         paths = solve_paths(
-            problem, settings, alphas, None if start is None else start.take(index, 1)
+            problem, settings, alphas, None if start is None else start.take(kept, 1)
         )
         if paths.pending[0].is_undecided:
             return None
         coefs = np.zeros((1, 1, self.n_columns))
-        coefs[..., index] = paths.coefs
+        coefs[..., kept] = paths.coefs
         return Paths(coefs, paths.reports)
+
+
+def _proposed(ratios: np.ndarray, coef: np.ndarray, most_new: int) -> np.ndarray:
+    """The non-zero columns, and those whose correlations are largest beside their L1 weights."""
+    new = np.flatnonzero((ratios >= _MARGIN) & (coef == 0))
+    if len(new) > most_new:
+        new = new[np.argpartition(-ratios[new], most_new)[:most_new]]
+    return np.union1d(np.flatnonzero(coef), new)

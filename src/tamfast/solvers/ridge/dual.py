@@ -15,6 +15,7 @@ from ...data.memory import require_memory
 from ...data.threads import single_threaded_blas
 from ..least_squares.wide import row_products
 from ..sums import Sums
+from ..triangles import column_norms, power_of_two_near
 from .graded import graded_svd
 from .spectrum import RidgeFits
 
@@ -82,9 +83,10 @@ def fit_dual(
 
     @single_threaded_blas()
     def thetas_at(which: Any) -> np.ndarray:
-        duals = targets * (gains / sizes / sizes)[which, None]
+        units = power_of_two_near(column_norms(targets.T))[:, None]
+        duals = targets / units * (gains / sizes / sizes)[which, None]
         coef, mean = combine(duals.reshape(len(duals) * k, -1))
-        coef = coef.reshape(len(duals), k, d)
+        coef = coef.reshape(len(duals), k, d) * units
         return np.dstack([coef, origin + contrasts.shares @ (y - origin) - coef @ mean])
 
     rss = ((targets * ((roots / sizes) ** 2)[:, None]) ** 2).sum(axis=2)

@@ -8,6 +8,9 @@ from ..least_squares.factorization import noise_levels
 from ..sums import TOO_LARGE, Sums
 from ..triangles import column_norms, solve_triangle
 
+# Up to this ratio of sizes the usual SVD keeps ten digits, and is much quicker than Jacobi's.
+_MILD_GRADING = 1e3
+
 
 def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """U (m, m), s (m,) and V (d, m) of a factor (m, d) of the centred columns in `sums`.
@@ -21,23 +24,27 @@ def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, 
     values, right = np.zeros(len(left)), np.zeros(matrix.shape[::-1])
     if rank := len(stairs):
         order = np.append(pivots, np.setdiff1d(np.arange(len(right)), pivots))
-        basis, triangle = scipy.linalg.qr(stairs.T[order], mode="economic", check_finite=False)
-        rotation, values[:rank], turn = _lower_svd(triangle.T)
+        sizes = column_norms(stairs.T)
+        basis, triangle = scipy.linalg.qr(stairs.T[order] / sizes, mode="economic")
+        rotation, values[:rank], turn = _lower_svd(triangle.T, sizes[:, None])
         left[:, :rank], right[order, :rank] = left[:, :rank] @ rotation, basis @ turn
     values[values <= column_norms(right * noise[:, None])] = 0
     return left, values, right
 
 
-def _lower_svd(lower: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """U, s and V of a lower triangle whose columns shrink from first to last."""
+def _lower_svd(lower: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U, s and V of ``sizes * lower``, a lower triangle whose rows shrink from first to last."""
+    if sizes.max() < _MILD_GRADING * np.abs(sizes[:, 0] * lower.diagonal()).min():
+        left, values, right = np.linalg.svd(sizes * lower)
+        return left, values, right.T
     # joba=2 asks for pivoting of both rows and columns.
-    values, left, _, scale, _, failed = lapack.dgejsv(lower, joba=2, jobv=3, jobr=0, jobp=0)
+    values, left, _, scale, _, failed = lapack.dgejsv(sizes * lower, joba=2, jobv=3, jobr=0, jobp=0)
     if failed:
         raise np.linalg.LinAlgError("the SVD of X did not converge; rescale its columns")
     values *= scale[0] / scale[1]
     # Even the tiny entries of V count. Each formula keeps the digits on its side of the diagonal.
-    above = solve_triangle(lower.T, left, transposed=True) * values
-    return left, values, np.triu(above, 1) + np.tril(lower.T @ left / values)
+    above = solve_triangle(lower.T, left / sizes * values, transposed=True)
+    return left, values, np.triu(above, 1) + np.tril(lower.T @ (sizes * left / values))
 
 
 def _staircase(matrix: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
