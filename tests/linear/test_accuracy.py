@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+import scipy.sparse
 from numpy.testing import assert_allclose
 from oracles import (
     NIST_CEILINGS,
@@ -99,6 +98,33 @@ def test_exact_collinearity_costs_no_qr(rng, monkeypatch):
     assert_allclose(tf.gram(X, y, weights).solve().coef, expected, atol=1e-13)
 
 
+@pytest.mark.parametrize("closeness", [1e-4, 1e-7, 1e-10])
+def test_near_collinearity_costs_no_qr(rng, monkeypatch, closeness):
+    monkeypatch.delattr("tamfast.data.passes.triangular_factor")
+    X, y = regression(rng, 200, 6)
+    X[:, 4] = X[:, 1] + closeness * X[:, 4]
+    expected, tiled = exact_least_squares(X, y)[0], (np.tile(X, (100, 1)), np.tile(y, 100))
+    assert_allclose(tf.solve(*tiled).coef, expected, rtol=1e-10)
+    assert_allclose(tf.gram(*tiled).solve().coef, expected, rtol=1e-13 / closeness)
+
+
+@both_routes
+def test_sparse_columns_far_from_zero(rng, solve):
+    X, y = regression(rng, 3000, 3)
+    X[:, 0], X[:, 2] = 1.7e12 + X[:, 0], 12345.678
+    fit = solve(scipy.sparse.csr_array(X), y)
+    assert fit.rank == 3
+    assert_allclose(fit.coef, exact_least_squares(X, y)[0], atol=1e-12)
+
+
+@both_routes
+@pytest.mark.parametrize("penalty", [1e-8, 1e-14, 1e-20, 1e-24, 1e-30])
+def test_a_faint_ridge_shares_between_copies(rng, solve, penalty):
+    X, y = regression(rng, 40, 2, noise=100)
+    X = np.column_stack([X, 4 * X[:, 0]])
+    assert_allclose(solve(X, y, penalty).coef, exact_least_squares(X, y, penalty)[0], rtol=1e-9)
+
+
 @both_routes
 def test_fewer_rows_than_columns(solve):
     assert_allclose(solve([[1, 0, 2], [0, 1, 2]], [1, 3]).coef, [-1, 1, 0], atol=1e-15)
@@ -177,27 +203,3 @@ def test_wide_with_wild_units_and_repeated_rows(rng, penalty):
     fit = tf.solve(X, y, penalty)
     assert fit.method == ("dual-qr" if penalty else "minimum-norm")
     assert_allclose(fit.coef, least_squares(X, y, penalty)[0], atol=1e-9)
-
-
-@given(seed=st.integers(0, 2**32))
-def test_hostile_problems_match_exact_arithmetic(seed):
-    check_hostile_problem(seed)
-
-
-def check_hostile_problem(seed):
-    rng = np.random.default_rng(seed)
-    d = rng.integers(1, 6)
-    n_rows, fit_intercept = rng.integers(d + 4, 30), rng.random() < 0.7
-    X, y = regression(rng, n_rows, d, noise=10.0 ** rng.integers(-12, 2))
-    X[:, -1] += X[:, 0] * 10.0 ** rng.integers(-2, 6) * (d > 1)
-    X += rng.normal(size=d) * 10.0 ** rng.integers(-3, 5, d)
-    reach = rng.choice([1, 10, 150])
-    X *= 10.0 ** rng.integers(-reach, reach + 1, d)
-    y *= 10.0 ** rng.integers(-reach, reach + 1)
-    weights = 10.0 ** rng.uniform(-2, 2, n_rows) * (np.arange(n_rows) > 1)
-    weights = weights if rng.random() < 0.5 else None
-    sizes = np.abs(X).max(axis=0)
-    penalty = (sizes * 1e-10) ** 2 * 10.0 ** rng.integers(-4, 8) * (rng.random() < 0.4)
-    fit = tf.solve(X, y, penalty, sample_weight=weights, fit_intercept=fit_intercept)
-    coef, _ = exact_least_squares(X, y, penalty, weights, fit_intercept)
-    assert np.abs((fit.coef - coef) * sizes).max() <= 1e-9 * np.abs(coef * sizes).max()

@@ -78,13 +78,25 @@ def test_long_series_on_any_number_of_threads(rng, window):
     assert_fresh(fits[1], X, y, window, [4999, 5000, 8191, 8192, 9999, 11_999], tol=1e-11)
 
 
-def test_ill_conditioned_windows_keep_the_digits_of_qr(rng):
+def test_ill_conditioned_windows_match_exact_arithmetic(rng):
     X, y = regression(rng, 300, 2)
     X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
     X = np.column_stack([X, 1.7e12 + 6e4 * np.arange(300)])
     fit = tf.rolling(X, y, 40)
     assert not fit.degenerate.any()
-    assert_fresh(fit, X, y, 40, range(39, 300, 29), exact_least_squares, tol=1e-7)
+    assert_fresh(fit, X, y, 40, range(39, 300, 29), exact_least_squares, tol=1e-10)
+
+
+@pytest.mark.parametrize("window", [50, None])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("penalty", [0.0, 1e-12])
+def test_hard_windows_do_not_reread_their_rows(rng, monkeypatch, window, fit_intercept, penalty):
+    monkeypatch.delattr("tamfast.solvers.rolling.windows.fit_design")
+    powers = np.vander(2000 + np.arange(300) / 10, 4)[:, :-1]
+    X = np.column_stack([powers, np.eye(3)[rng.integers(3, size=300)]])[:, 1 - fit_intercept :]
+    y, options = rng.normal(size=300), {"penalty": penalty, "fit_intercept": fit_intercept}
+    fit = tf.rolling(X, y, window, 50, **options)
+    assert_fresh(fit, X, y, window, range(49, 300, 50), exact_least_squares, tol=1e-9, **options)
 
 
 @pytest.mark.parametrize("window", [12, 100, None])

@@ -1,12 +1,12 @@
-"""Least squares on Dask arrays held in memory, under the threaded scheduler."""
+"""Fits of Dask arrays and frames held in memory, under the threaded scheduler."""
 
 from functools import partial
 
 import numpy as np
 
-from .. import linear
+from .. import frames, linear
 from ..case import Accuracy, Call, Case, Data, Speedup
-from ..datasets import dense
+from ..datasets import dense, smooth
 
 N_PARTITIONS = 16
 
@@ -46,6 +46,33 @@ def dask_lstsq(data: Data) -> Call:
     return Call(lambda: da.linalg.lstsq(X, data.dask_y)[0].compute())
 
 
+def partitioned_frame(scale: float) -> Data:
+    import dask.dataframe as dd
+
+    data = smooth(scale, 2_000_000, 8)
+    data.dask_train = dd.from_pandas(data.train, npartitions=N_PARTITIONS).persist()
+    return data
+
+
+def fit_frame(data: Data) -> Call:
+    from tamfast.dask import fit
+
+    return Call(
+        lambda: fit(frames.new_model(data), data.dask_train), lambda model: model.predict(data.test)
+    )
+
+
+def predict_frame(data: Data) -> Call:
+    from tamfast.dask import predict
+
+    model = frames.fit(data).run()
+    return Call(lambda: predict(model, data.dask_train).compute(), np.asarray)
+
+
+def training_rmse(data: Data, prediction: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((prediction - data.train["y"].to_numpy()) ** 2)))
+
+
 CASES = [
     Case(
         "solve-2000000x50", partitioned, solve,
@@ -53,5 +80,13 @@ CASES = [
         {f"dask-ml {solver}": partial(dask_ml, solver=solver) for solver in ("lbfgs", "newton")}
         | {"dask lstsq": dask_lstsq},
         (Speedup(5),), linear.gram_work,
+    ),
+    Case(
+        "frame-fit-2000000x8", partitioned_frame, fit_frame, Accuracy("RMSE", frames.rmse),
+        work=frames.one_read,
+    ),
+    Case(
+        "frame-predict-2000000x8", partitioned_frame, predict_frame,
+        Accuracy("RMSE", training_rmse), work=frames.one_read,
     ),
 ]  # fmt: skip

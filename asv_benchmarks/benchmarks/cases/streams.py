@@ -41,6 +41,41 @@ def last_window_gradient(data: Data, answer: np.ndarray) -> float:
     return linear.relative_gradient(last, answer[-1])
 
 
+def nearly_collinear(scale: float, shape: tuple[int, int]) -> Data:
+    """Two columns agree to six digits, so float64 cross-products are not enough."""
+    data = dense(scale, shape)
+    data.X[:, 1] = data.X[:, 0] + 1e-6 * data.X[:, 1]
+    data.ridge = 0.0
+    return data
+
+
+def gram(data: Data) -> Call:
+    return Call(lambda: tf.gram(data.X, data.y).solve(), linear.coefficients)
+
+
+def row_chunks(data: Data, size: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [(data.X[i : i + size], data.y[i : i + size]) for i in range(0, len(data.y), size)]
+
+
+def from_chunks(data: Data, size: int) -> Call:
+    chunks, penalty = row_chunks(data, size), data.ridge / len(data.y)
+    return Call(lambda: tf.Gram.from_chunks(chunks).solve(penalty), linear.coefficients)
+
+
+def numpy_chunks(data: Data, size: int) -> Call:
+    """Hand-written sums, with no checks and no shift."""
+    chunks, d = row_chunks(data, size), data.X.shape[1]
+
+    def run() -> np.ndarray:
+        cross = np.diag(np.append(np.full(d, data.ridge), [0.0, 0.0]))
+        for X, y in chunks:
+            block = np.column_stack([X, np.ones(len(y)), y])
+            cross += block.T @ block
+        return np.linalg.solve(cross[:-1, :-1], cross[:-1, -1])
+
+    return Call(run)
+
+
 def update_one_day(data: Data) -> Call:
     model = frames.fit(data).run()
     day = data.test[data.test["Date"] == data.test["Date"].iloc[0]]
@@ -118,6 +153,22 @@ CASES = [
         "rolling-100000x10", partial(dense, shape=(100_000, 10)), rolling,
         Accuracy("gradient", last_window_gradient, limit=1e-10, agreement=1e-8),
         {"statsmodels": statsmodels_rolling}, (Speedup(20),),
+    ),
+    Case(
+        "rolling-collinear-100000x10", partial(nearly_collinear, shape=(100_000, 10)), rolling,
+        Accuracy("gradient", last_window_gradient, limit=1e-8),
+    ),
+    Case(
+        "gram-collinear-1000000x50", partial(nearly_collinear, shape=(1_000_000, 50)), gram,
+        Accuracy("gradient", linear.relative_gradient, limit=1e-8), work=linear.gram_work,
+    ),
+    *(
+        Case(
+            f"gram-chunks-of-{size}", partial(dense, shape=(1_000_000, 50)),
+            partial(from_chunks, size=size), linear.SOLVED,
+            {"numpy": partial(numpy_chunks, size=size)}, work=linear.gram_work,
+        )
+        for size in (1000, 100_000)
     ),
     Case(
         "french-update-one-day", french_load, update_one_day, RMSE,

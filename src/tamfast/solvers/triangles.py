@@ -56,5 +56,6 @@ def pivoted_cholesky(
 
 def semidefinite_root(matrix: np.ndarray) -> np.ndarray:
     """F with F'F = matrix, and as many rows as the rank."""
-    triangle, order = pivoted_cholesky(matrix, np.sqrt(matrix.diagonal().clip(0)))
+    rounding = max(1e-16 * len(matrix), 1e-14)
+    triangle, order = pivoted_cholesky(matrix, np.sqrt(matrix.diagonal().clip(0)), rounding)
     return triangle[:, np.argsort(order)]

@@ -115,9 +115,9 @@ def solve_by_qr(
     system, targets = _factor_columns(stacked, noise, penalty)
     solved = system, targets
     if penalty.is_diagonal and penalty.values.all() and _is_weak(system, noise, _FAINT):
-        solved = _factor_with_faint_penalty(factor, noise_levels(norms, sums), penalty) or solved
-        if _is_weak(system, noise, _UNSEEN):
-            system = solved[0]
+        other = _factor_with_faint_penalty(factor, noise_levels(norms, sums), penalty)
+        if other and other[0].condition() < 10 * system.condition():
+            solved, system = other, other[0] if _is_weak(system, noise, _UNSEEN) else system
     return system, solved[0].expand(solve_triangle(solved[0].triangle, solved[1]))
 
 

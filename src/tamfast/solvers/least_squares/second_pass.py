@@ -32,7 +32,7 @@ def factor_by_second_pass(rows: Rows, problem: int, sums: Sums) -> np.ndarray | 
     sizes = sizes[order]
     first = _FAINTEST * np.eye(width)
     first[: len(leading)] = leading / sizes
-    strong = np.count_nonzero(first.diagonal() > _WEAK)
+    strong = int(np.count_nonzero(first.diagonal() > _WEAK))
     # A product for each weak column, or a QR's matrix products for all of them.
     if not 0 < (width - strong) * rows.n_nonzero <= width * (24 + width / 8):
         return None

@@ -11,12 +11,12 @@ from ..._kernels.source import OffsetRows, Rows, SparseRows
 from ...data import passes
 from ...data.arrays import as_csr
 from ...data.design import Design
-from ...data.memory import require_memory
+from ...data.memory import require_gram_memory, require_memory
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty
 from ..sums import Sums
-from ..triangles import column_norms
-from .factorization import Factorization
+from ..triangles import column_norms, power_of_two_near
+from .factorization import Factorization, noise_levels
 from .ladder import Answer, solve_factor, with_intercept
 
 # Up to here a d x d system is cheap whatever the rows, and it also gives the covariance.
@@ -93,6 +93,8 @@ def _by_cholesky(
     (n, d), total = X.shape, weights.sum()
     ridge = penalty.values.min()
     prior = ridge / penalty.values if penalty.values.max() > ridge else None
+    if prior is not None and prior.min() < 1e-200:
+        return None
     columns, origin, kernel = row_products(X, weights, fit_intercept, prior)
     roots, shares = np.sqrt(weights), weights / total * fit_intercept
     unit = np.sqrt(shares)
@@ -118,6 +120,10 @@ def _by_cholesky(
 
     level = y[0] * fit_intercept + shares @ (y - y[0])
     targets = (y - level).T * roots
+    total_squares = (targets**2).sum(axis=1)
+    # Targets as large as the rows keep the duals in range.
+    units = power_of_two_near(np.abs(targets).max(axis=1, keepdims=True) / np.sqrt(norm))
+    targets /= units
     inner = Factorization(triangle, None, Penalty(float(ridge), n, 1.0))
     duals = inner.solve(targets)
     for _ in range(int(condition > 1e4) + int(condition > 1e7)):
@@ -127,12 +133,12 @@ def _by_cholesky(
         )
     out = np.empty((d, len(duals) + 1))
     passes.predict(columns, np.vstack([on_rows(duals), np.append(shares, 0)])[None], out)
-    coef, mean = out[:, :-1].T * (1 if prior is None else prior), origin + out[:, -1]
+    coef, mean = out[:, :-1].T * (1 if prior is None else prior) * units, origin + out[:, -1]
     theta = np.column_stack([coef, level - coef @ mean])
     rank = d if ridge else n - fit_intercept
     reduced = _Reduced(inner, rank, fit_intercept * filler / (filler + ridge))
-    rss = ((ridge * duals) ** 2).sum(axis=1)
-    return Answer("dual-cholesky", theta, rss, reduced, (targets**2).sum(axis=1), mean, total, n)
+    rss = ((ridge * duals * units) ** 2).sum(axis=1)
+    return Answer("dual-cholesky", theta, rss, reduced, total_squares, mean, total, n)
 
 
 def _by_qr(rows: Rows, problem: int, penalty: Penalty, count: int, fit_intercept: bool) -> Answer:
@@ -154,7 +160,16 @@ def _by_qr(rows: Rows, problem: int, penalty: Penalty, count: int, fit_intercept
     centred *= scales
     # Householder QR keeps small rows accurate if the large ones come first.
     by_size = np.argsort(-column_norms(centred), kind="stable")
-    basis, triangle, order = scipy.linalg.qr(centred.T[by_size], mode="economic", pivoting=True)
+    basis, triangle, order = scipy.linalg.qr(
+        centred.T[by_size], mode="economic", pivoting=True, check_finite=False
+    )
+    noise = noise_levels(column_norms(factor[:, :d]), sums)[penalized] * scales
+    is_noise = np.abs(triangle.diagonal()) <= column_norms(basis * noise[by_size, None])
+    # The rounding of large, dependent columns may hide small ones, or their range be too great.
+    if (is_noise[:-1] > is_noise[1:]).any() or not np.abs(triangle).max(initial=0) < 1e100:
+        require_gram_memory(rows.width, 4)
+        return solve_factor(sums, penalty, fit_intercept)
+    triangle[is_noise] = 0
     n, others = len(triangle), np.setdiff1d(np.arange(rows.width), penalized)
     free = others[others < d]
     small = Sums(
