@@ -146,6 +146,12 @@ def test_quantile_reaches_the_linear_program_in_any_units(q, unit, rng, simd_lev
     assert (abs(y - fit.predict(X) / unit) < 1e-6).sum() == 5
 
 
+def test_quantile_takes_few_passes_with_many_sparse_columns(rng):
+    for _ in range(3):
+        X = scipy.sparse.random_array((1500, 300), density=1 / 60, format="csr", rng=rng)
+        assert tf.glm(X, rng.standard_t(3, 1500), Quantile(0.9)).n_iter < 70
+
+
 def test_quantile_errors_are_near_the_asymptotic_ones(rng):
     X, y = rng.normal(size=(4000, 2)), rng.normal(size=4000)
     assert_allclose(tf.glm(X, y, "quantile").stderr, np.sqrt(np.pi / 2 / 4000), rtol=0.15)

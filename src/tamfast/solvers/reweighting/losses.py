@@ -203,7 +203,8 @@ class QuantileLoss(_RobustLoss):
         return self.parameters * model.total_weights * shares
 
     def tolerances(self, model: WorkingModel, tol: float) -> np.ndarray:
-        return _CENTRED * self._excesses(model)
+        # The excess grows with the columns, but the reach of a Newton step does not keep up.
+        return min(_CENTRED, 0.7 / model.data.rows.width**0.5) * self._excesses(model)
 
     def harmless_rises(self, model: WorkingModel) -> np.ndarray:
         """A step aimed at the last width may well be a little uphill for the new one."""
