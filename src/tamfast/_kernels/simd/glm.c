@@ -80,6 +80,8 @@ INLINE terms robust(int loss, const tf_working *w, ptrdiff_t i, vec r)
     vec slack = at_least(1 - dual * ratio, splat(1e-9));
     if (loss == TF_HUBER)
         slack = CHOOSE(size > w->parameter, slack, splat(1));
+    else /* As under a log barrier, a far row stays stiff enough to hold a sparse column back. */
+        slack = at_least(slack, 0.5 * w->parameter / size);
     const vec slope = slack / size;
     store(w->current[TF_RESIDUAL] + i, r);
     store(w->current[TF_DUAL] + i, ratio);
