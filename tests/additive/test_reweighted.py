@@ -138,3 +138,14 @@ def test_an_invalid_response_and_a_separated_group_are_named(rng):
     with pytest.warns(tf.ConvergenceWarning, match="separated in group 2") as caught:
         tf.AdditiveModel("y ~ s(x)", group="f", family="poisson").fit(data)
     assert caught[0].filename == __file__
+
+
+@every_family
+def test_a_power_lost_to_rounding_is_named_but_an_exact_repeat_is_not(family, rng):
+    years, z = np.arange(1950.0, 2021).repeat(8), rng.normal(size=568)
+    data = {f"p{k}": years**k for k in range(1, 5)} | {"z": z, "sum": z + years / 35}
+    data["y"] = draw(rng, family, np.cos((years - 1985) / 9))
+    tf.AdditiveModel("y ~ l(p1) + l(z) + l(sum)", family=family).fit(data)
+    with pytest.warns(tf.ConvergenceWarning, match=r"l\(p4\)") as caught:
+        tf.AdditiveModel("y ~ l(p1) + l(p2) + l(p3) + l(p4)", family=family).fit(data)
+    assert caught[0].filename == __file__

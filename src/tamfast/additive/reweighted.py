@@ -1,11 +1,13 @@
 """Fitting an additive model whose family is not Gaussian."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from ..data.progress import Advance
 from ..data.threads import single_threaded_blas
+from ..solvers.convergence import ConvergenceWarning
 from ..solvers.reweighting.loop import Outcome, conclude, iterate, reweight
 from ..solvers.reweighting.losses import QuantileLoss, open_loss
 from ..solvers.reweighting.observations import Observations
@@ -59,5 +61,13 @@ def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
         outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
     sums = working_sums(conclude(loss, outcome))
     smoothed = smooth(plan, sums, None, log_weights=step.log_weights)
+    # This needs the exact solution of the sums, which the search's answer is not.
+    if names := Fitted(layout, sums, smoothed).unresolved_terms():
+        warnings.warn(
+            f"{', '.join(names)} is too nearly a repeat of earlier terms, and was left out; centre "
+            "the columns before taking powers, use p(), or fit with tf.glm",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
     smoothed = replace(smoothed, thetas=outcome.thetas, converged=step.converged)
     return Fitted(layout, sums, smoothed), outcome
