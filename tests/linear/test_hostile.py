@@ -176,7 +176,11 @@ def measure(p):
     sizes = np.maximum(sizes, sizes[kept].min() if kept else 1)
     values, vectors = np.linalg.eigh(penalty / sizes / sizes[:, None])
     root = (vectors * np.sqrt(values * (values > 1e-14 * values.max()))).T
-    least = scipy.linalg.svdvals(np.vstack([X / sizes, root])[:, kept]).min(initial=1)
+    stacked = np.vstack([X / sizes, root])[:, kept]
+    least = scipy.linalg.svdvals(stacked).min(initial=1)
+    cuts = np.maximum(1e-13, 1e-15 * reach / sizes * X.any(axis=0))[kept]
+    if scipy.linalg.svdvals(stacked / cuts.clip(max=1)).min(initial=np.inf) < 3:
+        least = 0  # A direction this near the cuts may count as zero.
     size = np.maximum(np.abs(theta[:, :-1] * sizes).max(axis=1), np.hypot.reduce(y, initial=0))
     level = np.abs(p.y).max(axis=0) + size * (reach / sizes).sum()
     return theta, np.column_stack([size[:, None] / sizes, level]), 1 / max(least, 1e-20), len(kept)
@@ -184,8 +188,8 @@ def measure(p):
 
 def tolerance(p, solve, condition, rank):
     """As in the table of docs/numerics.md."""
-    is_refined = solve in REFINED
-    lost = 1e-13 * condition * (not is_refined or rank < p.X.shape[1])
+    is_refined, is_faint = solve in REFINED, condition > 1e9 and np.any(p.penalty)
+    lost = 1e-13 * condition * (not is_refined or rank < p.X.shape[1] or is_faint)
     lost += condition**2 * (1e-15 if np.any(p.penalty) and not is_refined else 1e-29)
     if lost > 1e-4 and np.ndim(p.penalty) == 0 and p.penalty:
         # However faint a ridge is, it must do no worse than none.
@@ -194,6 +198,7 @@ def tolerance(p, solve, condition, rank):
     return lost + (1e-9 if is_refined else 1e-6 if solve is by_many_columns else 1e-8)
 
 
+@np.errstate(over="ignore")
 def check(seed):
     """The ways in that are wrong, each with its largest error and the condition number."""
     rng = np.random.default_rng(seed)

@@ -66,6 +66,7 @@ class Penalty:
     def __init__(self, packed: Packed, n_columns: int, total_weight: float, problem: int = 0):
         if not isinstance(packed, float):
             packed = packed[problem if len(packed) > 1 else 0]
+        self._packed, self._total_weight = packed, total_weight
         self.is_diagonal = np.size(packed) in (1, n_columns)
         self.values = total_weight * (
             np.broadcast_to(packed, n_columns)
@@ -79,7 +80,9 @@ class Penalty:
     def root(self) -> np.ndarray:
         """L with L'L = nP, and as many rows as the rank."""
         if not self.is_diagonal:
-            return semidefinite_root(self.values)
+            # The product nP may have underflowed where its root does not.
+            root = semidefinite_root(np.reshape(self._packed, self.values.shape))
+            return np.sqrt(self._total_weight) * root
         penalized = np.flatnonzero(self.values)
         root = np.zeros((len(penalized), len(self.values)))
         root[np.arange(len(penalized)), penalized] = np.sqrt(self.values[penalized])

@@ -7,7 +7,7 @@ from ..triangles import column_norms, invert_triangle, qr_triangle, solve_triang
 # A dropped column may be this many times a kept one before the two change places.
 _LARGEST_RELATION = 100.0
 # The error bounds are loose, so an exchange zeroes only what it also cancels to this share.
-_CANCELLED = 1e-6
+_CANCELLED = 1e-3
 
 
 def least_norm_expansion(

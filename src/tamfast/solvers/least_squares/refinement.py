@@ -8,7 +8,7 @@ from ..sums import Sums
 from ..triangles import column_norms, power_of_two_near
 from .factorization import Factorization
 
-_MOST_STEPS = 8
+_MOST_STEPS = 12
 
 
 def refine(
@@ -30,7 +30,7 @@ def refine(
     units = power_of_two_near(np.maximum(sizes[d:-1], np.abs(sums.shift[d:-1])))[:, None]
     theta = theta / units
     offset, mean = sums.offset[:d] * fit_intercept, sums.mean[:d] * fit_intercept
-    best, previous = None, np.inf
+    best, previous, first_size = None, np.inf, None
     for _ in range(_MOST_STEPS):
         coef = theta[:, :d]
         vectors = np.hstack([-coef, np.eye(k) / units, -theta[:, d:]])
@@ -41,11 +41,14 @@ def refine(
         step = system.solve(gradient - pull)
         rss = squares - totals * (totals / n) - (step * (gradient + pull)).sum(axis=1)
         size = np.maximum(np.abs(coef) @ sizes[:d], 1e-300)
-        change = (np.abs(step) @ sizes[:d] / size).max()
+        first_size = size if first_size is None else first_size
+        lengths = np.abs(step) @ sizes[:d]
+        # A poor start may be nearly all error, and then the size shrinks as fast as the steps.
+        change = (lengths / first_size).max()
         if not (change < previous and np.isfinite(rss).all()):
             break
         theta = theta + np.column_stack([step, totals / n - step @ mean])
-        converged = change * contraction <= 1e-16
+        converged = (lengths / size).max() * contraction <= 1e-16
         best, previous = (theta * units, rss.clip(0) * units[:, 0] ** 2, converged), change / 2
         if converged:
             break

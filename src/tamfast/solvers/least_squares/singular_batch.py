@@ -15,7 +15,7 @@ from .first_rung import STATUS, Attempt, attempt_rows
 _LEAST_PROBLEMS, _MOST_COLUMNS = 8, 128
 # Eigenvalues must be zero, or far enough from it to leave the null vectors 13 digits.
 _ZERO, _CLEAR = 1e-12, 1e-3
-_UNIT_RATIO = 1e5
+_UNIT_RATIO = 100
 
 
 def solve_singular(design: Design, attempt: Attempt, fit_intercept: bool) -> None:
@@ -46,7 +46,7 @@ def solve_singular(design: Design, attempt: Attempt, fit_intercept: bool) -> Non
         4 * (np.abs(mixtures) * noise).sum(axis=1) / np.sqrt(totals[:, 0])
     )
     is_confirmed &= is_null.any(axis=1) & (is_null | (values > _CLEAR)).all(axis=1)
-    # A constraint holds to the rounding of scaled coefficients, which a tiny column would magnify.
+    # The error of a null vector grows as the square of the ratio of its columns' sizes.
     shares = projectors.diagonal(axis1=1, axis2=2)
     is_alone = shares > 1 - _ZERO
     related = np.ma.array(sizes, mask=(shares == 0) | is_alone)

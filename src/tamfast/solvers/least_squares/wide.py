@@ -21,6 +21,7 @@ from .ladder import Answer, solve_factor, with_intercept
 
 # Up to here a d x d system is cheap whatever the rows, and it also gives the covariance.
 _FEW_COLUMNS = 128
+_AFFORDABLE_COLUMNS = 1000
 # The most values that a sparse design is spread out to, for a QR.
 _FEW_VALUES = 2**21
 
@@ -165,8 +166,10 @@ def _by_qr(rows: Rows, problem: int, penalty: Penalty, count: int, fit_intercept
     )
     noise = noise_levels(column_norms(factor[:, :d]), sums)[penalized] * scales
     is_noise = np.abs(triangle.diagonal()) <= column_norms(basis * noise[by_size, None])
-    # The rounding of large, dependent columns may hide small ones, or their range be too great.
-    if (is_noise[:-1] > is_noise[1:]).any() or not np.abs(triangle).max(initial=0) < 1e100:
+    # The rounding of large, dependent columns may hide small ones. The d x d system keeps them
+    # apart, and is worth its cost the sooner the smaller it is.
+    reach = 1e9 if d <= _AFFORDABLE_COLUMNS else 1e100
+    if (is_noise[:-1] > is_noise[1:]).any() or not np.abs(triangle).max(initial=0) < reach:
         require_gram_memory(rows.width, 4)
         return solve_factor(sums, penalty, fit_intercept)
     triangle[is_noise] = 0
