@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, isfinite
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from ._kernels cimport blocks, cholesky, coordinate, sgd
+from ._kernels cimport blocks, cholesky, coordinate, sgd, sgd_loops
 from ._kernels.columns cimport FLOAT64, Column, allocate
 from ._kernels.cursor cimport Cursor, Source, advance, close_cursor, open_cursor, seek
 from ._kernels.source cimport fill_dense
@@ -169,7 +169,7 @@ cdef int sgd_epoch(const double* X, Py_ssize_t n_rows, Py_ssize_t n_columns,
                    double* theta, double* loss) noexcept nogil:
     cdef Table table
     cdef sgd.Descent descent
-    cdef sgd.Iterate* iterate = &descent.iterate
+    cdef sgd_loops.Iterate* iterate = &descent.iterate
     cdef Py_ssize_t i, j
     cdef int status = NO_MEMORY
     if not (is_width(n_columns) and count >= 0 and batch_size > 0 and huber_epsilon > 0
@@ -194,7 +194,7 @@ cdef int sgd_epoch(const double* X, Py_ssize_t n_rows, Py_ssize_t n_columns,
             iterate.gain[j] = gain[j] if gain != NULL else 1
             iterate.centre[j] = centre[j] if centre != NULL else 0
             descent.tally.intercept += iterate.centre[j] * theta[j]
-        sgd.descend(&descent, &table.source, <const ptrdiff_t*>order, count)
+        sgd.descend(&descent, &table.source, <const ptrdiff_t*>order, count, 0, count)
         for j in range(n_columns):
             descent.tally.intercept -= iterate.centre[j] * iterate.coef[j]
         loss[0] = descent.tally.loss

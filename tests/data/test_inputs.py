@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
 
 import tamfast as tf
+from tamfast.data.frames import as_seconds
 
 
 def named(X):
@@ -38,6 +39,7 @@ LAYOUTS = {
     "mixed": lambda X: pd.DataFrame(X).astype({0: "int8", 1: "float32", 2: "uint16[pyarrow]"}),
     "polars": lambda X: pl.DataFrame(named(X)),
     "arrow": lambda X: pa.concat_tables([pa.table(named(X[:9])), pa.table(named(X[9:]))]),
+    "record batch": lambda X: pa.record_batch(named(X)),
     **{code: lambda X, code=code: X.astype(code) for code in [*"efgbhilqBHILQ", ">f8", ">i4"]},
 }
 
@@ -70,6 +72,21 @@ def test_more_than_two_to_the_31_elements(tmp_path, order):
     X[-50:, -1], y[-50:] = np.arange(50), 2 * np.arange(50)
     fit = tf.solve(X, y, penalty=1e-9)
     assert_allclose(fit.coef, 2 * np.eye(16)[-1], atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1025, 9), (3, 513), (40_000, 7)])
+def test_a_prediction_does_not_depend_on_the_rows_around_it(rng, shape, simd_level):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    for fit in tf.solve(X, y, 0.1), tf.sgd(X, y):
+        predictions = fit.predict(X)
+        assert_allclose(predictions, X @ fit.coef + fit.intercept, atol=1e-12)
+        assert_array_equal(fit.predict(X[-9:]), predictions[-9:])
+
+
+def test_dates_among_a_small_frames_numbers_are_refused():
+    frame = pl.DataFrame({"x": [1.0, 2.0], "day": np.array([1, 2], "M8[D]")})
+    with pytest.raises(TypeError, match="column 'day' holds dates"):
+        tf.solve(frame, [1, 2])
 
 
 def test_frames_are_matched_by_name(rng):
@@ -232,3 +249,13 @@ def test_groups_keyed_by_a_frame():
     fit = tf.solve(X[:, :0], y, group=keys)
     assert fit.groups == [("x", 1), ("x", 2), ("y", 1)]
     assert_allclose(fit.intercept, [y[:2].mean(), y[2:4].mean(), y[4:].mean()])
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NaT, pd.NA])
+def test_times_held_as_objects(missing):
+    day = pd.Timestamp("1970-01-02")
+    for time in [
+        day, day.date(), day.to_period("D"), day - pd.Timestamp(0),
+        day.tz_localize("UTC").tz_convert("Asia/Tokyo"), day.to_pydatetime(),
+    ]:  # fmt: skip
+        assert_array_equal(as_seconds(np.array([missing, time], object)), [np.nan, 86400])

@@ -144,6 +144,14 @@ def test_every_layout_and_type_gives_the_same_fit(batch_size, rng, simd_level):
         assert_array_equal(tf.sgd(other, y, 0.1, batch_size=batch_size).coef, expected)
 
 
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_rows_read_in_runs_give_the_same_fit(batch_size, rng):
+    X, y = problem(rng, 20_003, 4)
+    options = {"batch_size": batch_size, "sample_weight": rng.random(len(y)) > 0.02}
+    expected = tf.sgd(X, y, **options).coef
+    assert_array_equal(tf.sgd(np.asfortranarray(X), y, **options).coef, expected)
+
+
 @pytest.mark.parametrize("batch_size", [1, 7, 300])
 def test_sparse_rows_take_the_dense_steps(batch_size, rng):
     X, y = problem(rng, 700, density=0.3)

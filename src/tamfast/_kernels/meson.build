@@ -39,6 +39,7 @@ directives = [
 modules = [
   'simd', 'columns', 'cursor', 'source', 'blocks', 'passes', 'labels', 'sparse', 'single',
   'tiles', 'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd', 'visits', 'glm',
+  'moments',
   'basis', 'features', 'terms', 'ranges', 'reduction', 'criteria', 'smoothing',
   'newton', 'quadratics', 'statistics',
 ]

@@ -2,16 +2,27 @@
 
 Arrays are C-contiguous float64 of the documented shape; `data.passes` allocates them.
 """
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
+
+import numpy as np
 
 from . cimport _blas
 from .blocks cimport (add_block, add_exact_product, estimate_shift, gram_block_rows, mirror,
                       read_weighted, round_exact_product)
-from .columns cimport address, allocate, multiply_matrix
+from .columns cimport FLOAT64, Column, Matrix, Span, address, allocate, multiply_matrix
 from .cursor cimport Cursor, Source, advance, close_cursor, open_cursor, read_block, seek
-from .simd cimport PAD, RUN, Block
+from .simd cimport PAD, RUN, Block, Kernels, kernels
 from .source cimport Rows, fill_dense
+
+cdef enum:
+    # Rows multiplied at a time where they lie, and what `predict_few` takes.
+    STRIP = 1024
+    FEW_COLUMNS = 512
+    FEW_VALUES = 1 << 18
+
+cdef object ndarray = np.ndarray, float64 = np.dtype(float), empty = np.empty
 
 
 cdef ptrdiff_t product_block_rows(const Source* source) noexcept nogil:
@@ -142,7 +153,7 @@ def predict(Rows rows, ptrdiff_t start, ptrdiff_t stop, vectors, ptrdiff_t n_vec
                           and source.targets.n_columns == 0)
     with nogil:
         try:
-            open_cursor(&cursor, source, 1024 if in_place else product_block_rows(source))
+            open_cursor(&cursor, source, <ptrdiff_t>STRIP if in_place else product_block_rows(source))
             seek(&cursor, start, stop)
             while advance(&cursor):
                 finite &= predict_span(
@@ -151,6 +162,41 @@ def predict(Rows rows, ptrdiff_t start, ptrdiff_t stop, vectors, ptrdiff_t n_vec
         finally:
             close_cursor(&cursor)
     return finite
+
+
+def predict_few(X, coef, double intercept):
+    """X @ coef + intercept, to `predict`'s bits, for a small float64 matrix and a finite result.
+
+    Otherwise None. Opening a row source would cost several times the product.
+    """
+    cdef Py_buffer view
+    cdef Column[FEW_COLUMNS] columns
+    cdef double[STRIP] values, work
+    cdef const Kernels* simd = kernels()
+    if type(X) is not ndarray or X.dtype is not float64:
+        return None
+    PyObject_GetBuffer(X, &view, PyBUF_STRIDES)
+    cdef ptrdiff_t j, n = 0, d = len(coef)
+    cdef Matrix matrix = Matrix(&columns[0], d, 0)
+    if (view.ndim == 2 and view.shape[1] == d <= FEW_COLUMNS and view.len <= 8 * FEW_VALUES
+            and (<size_t>view.buf | view.strides[0] | view.strides[1]) % 8 == 0):
+        n, matrix.column_stride = view.shape[0], view.strides[1]
+        for j in range(d):
+            columns[j] = Column(<char*>view.buf + j * view.strides[1], view.strides[0], 0, FLOAT64)
+    PyBuffer_Release(&view)
+    if n == 0:
+        return None
+    out = empty(n)
+    cdef double* result = <double*>address(out)
+    cdef const double* multiples = <double*>address(coef)
+    cdef Span span = Span(0, 0, 0, NULL)
+    while span.first < n:
+        span.count = min(<ptrdiff_t>STRIP, n - span.first)
+        multiply_matrix(simd, &matrix, &span, multiples, values, work)
+        if not simd.add_finite(values, span.count, intercept, result + span.first):
+            return None
+        span.first += span.count
+    return out
 
 
 cdef int predict_span(Cursor* cursor, const double* coef, ptrdiff_t n_vectors, bint in_place,
@@ -166,15 +212,15 @@ cdef int predict_span(Cursor* cursor, const double* coef, ptrdiff_t n_vectors, b
     if n_vectors >= 4 and index == NULL and not block.n_sparse:
         _blas.gemm(True, True, n, n_vectors, width, 1, block.dense, block.ld, coef, width, 0, first,
                    n_vectors)
-        return cursor.simd.copy_finite(first, n * n_vectors, first)
+        return cursor.simd.add_finite(first, n * n_vectors, 0, first)
     for v in range(n_vectors):
         if in_place:
             multiply_matrix(cursor.simd, &cursor.source.design, &cursor.span, coef, values,
                             values + block.ld)
-            cursor.simd.copy(<const char*>values, False, n, -coef[width - 1], values)
         else:
             cursor.simd.multiply(block, coef + v * width, values)
-        finite &= cursor.simd.copy_finite(values, n, first if in_order else values)
+        finite &= cursor.simd.add_finite(values, n, coef[width - 1] if in_place else 0,
+                                         first if in_order else values)
         if index != NULL:
             for i in range(n):
                 result[index[i] * n_vectors + v] = values[i]

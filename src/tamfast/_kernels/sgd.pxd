@@ -1,16 +1,5 @@
 from .cursor cimport Source
-from .simd cimport Block
-
-
-cdef extern from "sgd.h" nogil:
-    ctypedef struct Iterate "tf_iterate":
-        ptrdiff_t n
-        double* centre
-        double* gain
-        double* coef
-        double* withheld
-        double* sum
-        double* direction
+from .sgd_loops cimport Iterate, Loops
 
 
 cpdef enum Loss:
@@ -40,37 +29,29 @@ cdef struct Tally:
     double loss  # Weighted, summed over the rows as each was met.
 
 
+cdef struct Lazy:
+    # A sparse column, in one cache line. It begins with the fields of an `Iterate`, in their order.
+    double centre, gain, coef, withheld, sum
+    double l2_settled, weight_settled  # `l2_total` and `average_weight` when it was last settled.
+    double batch_direction
+
+
 cdef struct Descent:
     Rule rule
     Tally tally
-    # A column's values are in a slot. The first `iterate.n` slots are updated at every step, the
-    # others only when a sparse row has an entry for them.
+    # A column's values are in a slot. The first `iterate.n` slots are updated at every step; the
+    # others are `lazy`, and updated only when a sparse row has an entry for them.
     Iterate iterate
+    Lazy* lazy
+    const Loops* loops
     ptrdiff_t n_slots
     const int* slots  # Each column's, or NULL if it is the column's number.
     double* batch_direction
     double* dense_part  # Of a sparse row.
-    double* l2_settled  # `l2_total` and `average_weight` when each lazy slot was last settled.
-    double* weight_settled
     void* memory
 
 
 cdef int open_descent(Descent* descent, ptrdiff_t n_dense, ptrdiff_t n_slots) except -1 nogil
 cdef void close_descent(Descent* descent) noexcept nogil
-cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
-                 ptrdiff_t count) except -1 nogil
-
-
-cdef extern from "sgd.h" nogil:
-    ctypedef struct Measures "tf_measures":
-        double product, squared_norm
-
-    ctypedef struct Loops "tf_sgd":
-        Measures (*measure)(const Iterate*, const double*, const char*, int, const double*,
-                            const char*) noexcept nogil
-        void (*add)(const Iterate*, double, double*) noexcept nogil
-        void (*update)(const Iterate*, double, const double*, double, double,
-                       double) noexcept nogil
-        void (*add_powers)(const Block*, double*, double*) noexcept nogil
-
-    const Loops* tf_sgd_at(int level)
+cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order, ptrdiff_t count,
+                 ptrdiff_t first, ptrdiff_t stop) except -1 nogil

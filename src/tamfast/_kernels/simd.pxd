@@ -26,7 +26,7 @@ cdef extern from "simd.h" nogil:
         void (*multiply_rows)(const char*, ptrdiff_t, const ptrdiff_t*, int, ptrdiff_t, ptrdiff_t,
                               const double*, double*) noexcept nogil
         void (*add_column)(const char*, int, ptrdiff_t, double, double*) noexcept nogil
-        int (*copy_finite)(const double*, ptrdiff_t, double*) noexcept nogil
+        int (*add_finite)(const double*, ptrdiff_t, double, double*) noexcept nogil
         ptrdiff_t (*weigh)(Block*, const double*, double*) noexcept nogil
         void (*syrk)(const Block*, double*, ptrdiff_t, const Lookahead*) noexcept nogil
         void (*round_to_singles)(const Block*, float*, ptrdiff_t) noexcept nogil
@@ -39,6 +39,7 @@ cdef extern from "simd.h" nogil:
         void (*correlate_exactly)(const Block*, const double*, const double*, double*,
                                   double*) noexcept nogil
 
+    void prefetch "PREFETCH"(const void*)
     const Kernels* tf_supported(int rank)
 
 

@@ -6,6 +6,7 @@ from libc.stdlib cimport free
 from .columns cimport (INT32, Column, Span, address, describe, read_column, read_matrix,
                        single_column)
 from .cursor cimport problem_at, problem_start, reserve_entries
+from .simd cimport prefetch
 
 
 cdef inline double read_cost(Rows rows) noexcept:
@@ -173,24 +174,33 @@ cdef int fill_sparse(Cursor* cursor, const double* shift) except -1 nogil:
     cdef Column indices = parts[1]
     cdef const Span* span = &cursor.span
     cdef ptrdiff_t* bounds = cursor.block.entry_bounds
-    cdef ptrdiff_t i, e, row, n_columns = cursor.source.n_columns
+    cdef ptrdiff_t i, e, row, first, stop, n_columns = cursor.source.n_columns
     cdef int* columns
     cdef bint outside = False
     cdef Span entries = Span(0, 0, 0, NULL)
     bounds[0] = 0
     for i in range(span.count):
         row = span.index[i] if span.index != NULL else span.first + i
-        bounds[i + 1] = bounds[i] + integer_at(parts, row + 1) - integer_at(parts, row)
+        first = integer_at(parts, row)
+        bounds[i + 1] = bounds[i] + integer_at(parts, row + 1) - first
+        if span.index != NULL:
+            prefetch(indices.data + first * indices.stride)
+            prefetch(parts[2].data + first * parts[2].stride)
     reserve_entries(cursor, bounds[span.count])
-    # Consecutive rows are one stretch of entries.
-    for i in range(span.count if span.index != NULL else 1):
+    i = 0
+    while i < span.count:
+        # Consecutive rows are one stretch of entries.
+        stop = i + 1 if span.index != NULL else span.count
+        while stop < span.count and span.index[stop] == span.index[stop - 1] + 1:
+            stop += 1
         entries.first = integer_at(parts, span.index[i] if span.index != NULL else span.first)
-        entries.count = bounds[i + 1 if span.index != NULL else span.count] - bounds[i]
+        entries.count = bounds[stop] - bounds[i]
         read_column(cursor.simd, parts + 2, &entries, 0, cursor.block.entry_value + bounds[i])
         columns = cursor.block.entry_column + bounds[i]
         for e in range(entries.count):
             columns[e] = <int>integer_at(&indices, entries.first + e)
             outside |= <unsigned int>columns[e] >= <unsigned int>n_columns
+        i = stop
     if outside:
         with gil:
             raise ValueError(f"sparse X has a column index outside 0..{n_columns - 1}")

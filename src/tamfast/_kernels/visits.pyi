@@ -1,6 +1,3 @@
 from numpy import ndarray
 
-from .source import Rows
-
 def shuffle(order: ndarray, seed: int, n_rows_seen: int) -> None: ...
-def add_moments(rows: Rows, start: int, stop: int, shift: ndarray, out: ndarray) -> None: ...

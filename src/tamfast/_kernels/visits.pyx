@@ -1,19 +1,18 @@
-"""What descent needs before it steps: an order to visit the rows in, and the columns' moments."""
+"""An order for descent to visit the rows in, and the reader that follows it."""
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
+from libc.string cimport memset
 
-from .columns cimport address, allocate
-from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
-from .sgd cimport Loops, tf_sgd_at
-from .simd cimport Block, kernels
-from .source cimport Rows
+from .columns cimport FLOAT32, FLOAT64, Column, Span, address, allocate, read_column
+from .cursor cimport close_cursor, open_cursor, read_block
+from .simd cimport Block, padded
 
 cdef enum:
-    # Many rows are shuffled in runs that fill a cache line of a column, and WINDOW runs are
-    # dealt out together so that neighbours are met far apart.
-    RUN_ROWS = 8
-    WINDOW = 32
-    MANY_ROWS = 16384
+    MANY_ROWS = 16384  # Fewer are shuffled one by one.
+    MOST_VALUES = 1 << 21  # In a block.
+    # How far ahead rows are fetched (benchmark topic `sgd`).
+    BYTES_AHEAD = 6000
+    MOST_AHEAD = 24
 
 
 cdef inline uint64_t draw(uint64_t* state) noexcept nogil:
@@ -27,63 +26,83 @@ cdef inline uint64_t draw(uint64_t* state) noexcept nogil:
 def shuffle(order, uint64_t seed, uint64_t n_rows_seen):
     """Fills `order` with a permutation that depends only on its length and the two numbers."""
     cdef ptrdiff_t* out = <ptrdiff_t*>address(order)
-    cdef ptrdiff_t i, j, k, row, window, n = len(order)
-    cdef ptrdiff_t run = RUN_ROWS if n >= MANY_ROWS else 1, n_runs = (n + run - 1) // run
-    cdef ptrdiff_t* starts = <ptrdiff_t*>allocate(n_runs * sizeof(ptrdiff_t))
+    cdef ptrdiff_t i, j, window, n = len(order), run = RUN_ROWS
+    cdef ptrdiff_t n_windows = n // <ptrdiff_t>WINDOW if n >= MANY_ROWS else 0
+    cdef ptrdiff_t n_dealt = n_windows * <ptrdiff_t>WINDOW
+    cdef ptrdiff_t* starts = <ptrdiff_t*>allocate(n_dealt // run * sizeof(ptrdiff_t))
     cdef uint64_t state = draw(&seed) ^ draw(&n_rows_seen) >> 1
+    # The rows that fill no window come first, where the average hardly counts them.
     with nogil:
-        for i in range(n_runs):
-            j = draw(&state) % <uint64_t>(i + 1)
-            starts[i] = starts[j] if j < i else 0
-            starts[j] = i * run
-        for window in range((n_runs + WINDOW - 1) // WINDOW):
-            for k in range(run):
-                for i in range(window * WINDOW, min((window + 1) * WINDOW, n_runs)):
-                    row = starts[i] + ((i + k) & (run - 1))
-                    if row < n:
-                        out[0] = row
-                        out += 1
+        permute(out, n - n_dealt, n_dealt, 1, &state)
+        permute(starts, n_dealt // run, 0, run, &state)
+        out += n - n_dealt
+        for window in range(n_windows):
+            for i in range(WINDOW):
+                j = undealt(i)
+                out[window * <ptrdiff_t>WINDOW + i] = (
+                    starts[window * <ptrdiff_t>WINDOW_RUNS + j // run] + j % run)
     free(starts)
 
 
-def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
-    """Adds each column's sums of w z, w z^2 and (w z^2)^2 to the rows of `out`, (5, width).
+cdef void permute(ptrdiff_t* out, ptrdiff_t count, ptrdiff_t first, ptrdiff_t step,
+                  uint64_t* state) noexcept nogil:
+    """Writes first, first + step and so on, in random order."""
+    cdef ptrdiff_t i, j
+    for i in range(count):
+        j = draw(state) % <uint64_t>(i + 1)
+        out[i] = out[j] if j < i else 0
+        out[j] = first + i * step
 
-    For a sparse column those cover the stored entries, whose weight and count go to the last two.
-    """
-    cdef Cursor cursor
+
+cdef int open_reader(Reader* reader, const Source* source, const ptrdiff_t* order,
+                     ptrdiff_t count) except -1 nogil:
+    """`close_reader` must follow, also after an error."""
+    cdef const Column* first = source.design.columns
+    cdef ptrdiff_t stride = source.design.column_stride, d = source.design.n_columns
+    cdef ptrdiff_t block_rows = MOST_VALUES // (source.width - source.n_sparse)
+    memset(reader, 0, sizeof(Reader))
+    reader.order, reader.count = order, count
+    open_cursor(&reader.cursor, source, min(block_rows, <ptrdiff_t>WINDOW))
+    reader.in_place = d > 0 and (first.kind == FLOAT64 and (stride == 8 or d == 1)
+                                 or first.kind == FLOAT32 and (stride == 4 or d == 1))
+    reader.n_ahead = min(BYTES_AHEAD // max(d * stride, 1) + 1, <ptrdiff_t>MOST_AHEAD)
+    reader.row_ld = padded(d)
+    reader.targets = reader.cursor.work
+    if not reader.in_place:
+        reader.by_row = <double*>allocate(sizeof(double) * reader.row_ld * reader.cursor.block.ld)
+    return 0
+
+
+cdef void close_reader(Reader* reader) noexcept nogil:
+    free(reader.by_row)
+    close_cursor(&reader.cursor)
+
+
+cdef int read_around(Reader* reader, ptrdiff_t position) except -1 nogil:
+    """Reads the block that holds `position`. Like windows, blocks are counted from the end."""
+    cdef Cursor* cursor = &reader.cursor
+    cdef const Source* source = cursor.source
     cdef Block* block = &cursor.block
-    cdef Block dense
-    cdef const double* offset = <double*>address(shift)
-    cdef double* sums = <double*>address(out)
-    cdef const Loops* loops = tf_sgd_at(kernels().level)
-    cdef ptrdiff_t i, j, e, width = rows.source.width
-    cdef double z, weight
-    with nogil:
-        try:
-            open_cursor(&cursor, &rows.source, min(128, 32768 // (width - rows.source.n_sparse)))
-            seek(&cursor, start, stop)
-            while advance(&cursor):
-                read_block(&cursor, offset)
-                for i in range(block.n_rows if block.entry_bounds != NULL else 0):
-                    weight = cursor.weights[i] if cursor.weights != NULL else 1
-                    if weight == 0:
-                        continue
-                    for e in range(block.entry_bounds[i], block.entry_bounds[i + 1]):
-                        j = block.entry_column[e]
-                        z = block.entry_value[e] - offset[j]
-                        sums[j] += weight * z
-                        sums[width + j] += weight * z * z
-                        sums[2 * width + j] += (weight * z * z) * (weight * z * z)
-                        sums[3 * width + j] += weight
-                        sums[4 * width + j] += 1
-                dense = block[0]
-                dense.entry_bounds, dense.n_sparse = NULL, 0
-                if cursor.weights != NULL:
-                    cursor.simd.weigh(&dense, cursor.weights, cursor.work)
-                cursor.simd.correlate(&dense, dense.dense + (dense.n_dense - 1) * dense.ld,
-                                      sums + block.n_sparse)
-                loops.add_powers(&dense, sums + width + block.n_sparse,
-                                 sums + 2 * width + block.n_sparse)
-        finally:
-            close_cursor(&cursor)
+    cdef ptrdiff_t i
+    reader.stop = position + 1 + (reader.count - 1 - position) % cursor.block_rows
+    reader.first = max(reader.stop - cursor.block_rows, 0)
+    cdef const ptrdiff_t* order = reader.order + reader.first
+    cursor.span = Span(0, 0, reader.stop - reader.first, order)
+    # A wrong guess that this is a dealt window costs only time.
+    reader.by_runs = (not reader.in_place and cursor.span.count == WINDOW
+                      and 0 < order[<int>WINDOW_RUNS] - order[0] < WINDOW_RUNS)
+    if reader.by_runs:
+        cursor.span.index = reader.index
+        for i in range(WINDOW):
+            reader.index[undealt(i)] = order[i]
+    if reader.in_place:
+        read_column(cursor.simd, source.targets.columns, &cursor.span, 0, reader.targets)
+        if cursor.weights != NULL:
+            read_column(cursor.simd, &source.weights, &cursor.span, 0, cursor.weights)
+        return 0
+    read_block(cursor, NULL)
+    reader.targets = block.dense + (block.n_dense - 2) * block.ld
+    cursor.simd.transpose(<const char*>block.dense, block.ld * sizeof(double), NULL, False,
+                          block.n_dense - 2, block.n_rows, cursor.zeros, reader.by_row,
+                          reader.row_ld)
+    return 0

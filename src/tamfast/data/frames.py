@@ -13,6 +13,8 @@ from .arrays import as_array, as_numbers
 _PLAIN_FLOATS = frozenset({"Float64", "Float32", "double", "float"})
 # Up to so many rows or values, one copy of a frame costs less than visiting its columns.
 _FEW_ROWS, _FEW_VALUES = 2048, 2**20
+_TIMES = (datetime.date, datetime.time, datetime.timedelta)
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 def suggest(name: object, known: Iterable[object]) -> str:
@@ -67,15 +69,31 @@ def as_column(values: Any, name: str) -> np.ndarray:
     return column
 
 
+def is_missing(value: Any) -> bool:
+    # pandas.NA has no truth value, but is not its own equal either.
+    equal = value == value
+    return value is None or not (equal is True or equal is np.True_)
+
+
+def _seconds(value: Any) -> float:
+    value = getattr(value, "start_time", value)  # Of a pandas Period.
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(_EPOCH, value)
+    elif type(value) is datetime.date:
+        value = datetime.datetime.combine(value, datetime.time())
+    if isinstance(value, datetime.datetime):
+        value = (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)) - _EPOCH
+    if not isinstance(value, datetime.timedelta):
+        raise TypeError(f"a column of times also holds {value!r}")
+    return value.total_seconds()
+
+
 def as_seconds(column: np.ndarray) -> np.ndarray | None:
     """Dates as seconds since 1970, times of day and durations as seconds. None for other values."""
     if column.dtype.kind == "O":
-        first = next((value for value in column if value is not None), None)
-        if isinstance(first, datetime.time):
-            epoch = datetime.date(1970, 1, 1)
-            column = np.array([t and datetime.datetime.combine(epoch, t) for t in column], "M8[us]")
-        elif isinstance(first, datetime.date | datetime.timedelta):
-            column = column.astype("M8[us]" if isinstance(first, datetime.date) else "m8[us]")
+        first = next((value for value in column if not is_missing(value)), None)
+        if isinstance(first, _TIMES) or hasattr(first, "start_time"):
+            return np.array([np.nan if is_missing(value) else _seconds(value) for value in column])
     if column.dtype.kind == "M":
         column = column - np.datetime64(0, "s")
     return column / np.timedelta64(1, "s") if column.dtype.kind == "m" else None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.labels import encode, recode, sort_rows
-from .frames import as_column, as_series, is_series
+from .frames import as_column, as_series, is_missing, is_series
 
 MISSING, UNSEEN = -1, -2
 
@@ -59,8 +59,7 @@ def plain_label(label: Any) -> Any:
         label = label.astype(f"{label.dtype.kind}8[us]")
     if isinstance(label, np.generic):
         label = label.item()
-    # pandas.NA has no truth value, but is not its own equal either.
-    if label is None or (label == label) is not True:
+    if is_missing(label):
         return None
     if isinstance(label, datetime.datetime):
         if label.tzinfo is not None:

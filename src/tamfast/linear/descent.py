@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.design import Design
 from .predict import predict_linear
+from .solve import open_problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +43,7 @@ class DescentFit:
 def open_single_target(
     function: str, X: Any, y: Any, sample_weight: Any, names: list[Any] | None = None
 ) -> Design:
-    if y is None:
-        raise ValueError("y is None; pass the values to fit")
-    design = Design(X, y, sample_weight, names=names)
+    design = open_problem(X, y, sample_weight, names=names)
     design.require_one_problem(function)
     if not design.single_target:
         raise ValueError(f"{function} fits one target, so y must have 1 dimension, not 2")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.passes import predict_few
 from ..data import passes
 from ..data.design import Design
 
@@ -22,6 +23,10 @@ def predict_linear(
     X: Any, coef: np.ndarray, intercept: np.ndarray | float, names: list[Any] | None = None
 ) -> np.ndarray:
     """For `coef` of shape (..., d) and `intercept` of shape (...), an array (rows, ...)."""
+    if coef.ndim == 1:
+        out = predict_few(X, np.ascontiguousarray(coef, float), np.asarray(intercept).item())
+        if out is not None:
+            return out
     design = Design(X, names=names, allow_empty=True)
     design.require_one_problem("predict")
     thetas = np.concatenate([coef, np.reshape(intercept, (*coef.shape[:-1], 1))], axis=-1)

@@ -48,8 +48,10 @@ def solve(
     return Solution(fits, design.single_target, design.names, design.levels, design.n_stacked > 0)
 
 
-def open_problem(X: Any, y: Any, sample_weight: Any = None, group: Any = None) -> Design:
+def open_problem(
+    X: Any, y: Any, sample_weight: Any = None, group: Any = None, names: list[Any] | None = None
+) -> Design:
     """A design that must have targets."""
     if y is None:
         raise ValueError("y is None; pass the values to fit")
-    return Design(X, y, sample_weight, group)
+    return Design(X, y, sample_weight, group, names=names)

@@ -17,7 +17,7 @@ const tf_kernels TF_TABLE(kernels) = {
     .copy = copy,
     .multiply_rows = multiply_rows,
     .add_column = add_column,
-    .copy_finite = copy_finite,
+    .add_finite = add_finite,
     .weigh = weigh,
     .syrk = syrk,
 #if HAS_SINGLE

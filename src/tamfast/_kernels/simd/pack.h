@@ -87,20 +87,19 @@ static void add_column(const char *contiguous, int is_float32, ptrdiff_t n, doub
                                     load(out + i)));
 }
 
-static int copy_finite(const double *x, ptrdiff_t n, double *out)
+static int add_finite(const double *x, ptrdiff_t n, double addend, double *out)
 {
     vec poison = splat(0);
     double flag = 0;
     ptrdiff_t i = 0;
     for (; i + LANES <= n; i += LANES) {
-        poison += load(x + i) - load(x + i);
-        store(out + i, load(x + i));
+        vec sum = load(x + i) + addend;
+        poison += sum - sum;
+        store(out + i, sum);
     }
     for (; i < n; i++)
-        flag += x[i] - x[i], out[i] = x[i];
-    for (int k = 0; k < LANES; k++)
-        flag += LANE(poison, k);
-    return flag == 0;
+        out[i] = x[i] + addend, flag += out[i] - out[i];
+    return flag + total(poison) == 0;
 }
 
 static void copy(const char *contiguous, int is_float32, ptrdiff_t n, double shift, double *out)

@@ -67,8 +67,8 @@ typedef struct {
     void (*multiply_rows)(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
                           ptrdiff_t n_rows, ptrdiff_t n_columns, const double *coef, double *out);
     void (*add_column)(const char *contiguous, int is_float32, ptrdiff_t n, double coef, double *out);
-    /* out = x, which it may be. Returns whether every value is finite. */
-    int (*copy_finite)(const double *x, ptrdiff_t n, double *out);
+    /* out = x + addend, in place or not. Returns whether every value is finite. */
+    int (*add_finite)(const double *x, ptrdiff_t n, double addend, double *out);
     /* Scales rows by the roots of their weights, left in `roots`. Returns how many are not zero. */
     ptrdiff_t (*weigh)(tf_block *, const double *weights, double *roots);
     /* Adds the dense columns' cross-products to the upper triangle of row-major `cross`. */

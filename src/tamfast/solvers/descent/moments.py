@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._kernels.moments import add_moments
 from ..._kernels.source import Rows
-from ..._kernels.visits import add_moments
 from ...data import passes
 from ...data.design import Design
 from ...data.threads import Split

@@ -18,7 +18,6 @@ from .visits import Visits
 # The default step starts to fall after this many rows for each unit of a row's squared norm.
 _HORIZON = 100
 _SMALLEST_STEP = 1e-6
-_PAD = 8
 
 
 class Descent:
@@ -126,18 +125,11 @@ class Descent:
         }
 
     def _open_walker(self, is_dense: np.ndarray) -> None:
-        n_slots, n_dense = len(is_dense), int(is_dense.sum())
-        self._slots: Any = slice(None)
-        slots = None
-        if 0 < n_dense < n_slots:
-            first_lazy = -(-n_dense // _PAD) * _PAD
-            slots = np.where(is_dense, is_dense.cumsum(), first_lazy + (~is_dense).cumsum()) - 1
-            self._slots = slots = slots.astype(np.intc)
-            n_slots += first_lazy - n_dense
-        self._table = np.zeros((5, n_slots))
-        self._table[:, self._slots] = self.state.table
-        self._walker = Walker(n_dense, n_slots, slots, self.state.tally)
-        self._walker.load(self._table)
+        n_dense, slots = int(is_dense.sum()), None
+        if 0 < n_dense < len(is_dense):
+            slots = np.where(is_dense, is_dense.cumsum(), n_dense + (~is_dense).cumsum()) - 1
+            slots = slots.astype(np.intc)
+        self._walker = Walker(n_dense, slots, self.state.tally, self.state.table)
 
     @property
     def _step(self) -> float:
@@ -154,10 +146,10 @@ class Descent:
             visits.shuffle(self._plan.seed, int(self.state.tally["n_rows"]))
         order, size, losses = visits.order(), self._rule["batch_size"], []
         visits.in_slices(size).run(
-            lambda _, a, b: losses.append(walker.run(visits.rows, order[a * size : b * size], rule))
+            lambda _, a, b: losses.append(walker.run(visits.rows, order, a * size, b * size, rule))
         )
-        tally = self._walker.save(self._table)
-        self.state = replace(self.state, table=self._table[:, self._slots].copy(), tally=tally)
+        table = np.empty_like(self.state.table)
+        self.state = replace(self.state, table=table, tally=walker.save(table))
         value, coef = sum(losses) / self._total_weight, self.state.table[COEF]
         if self._objective.alpha:
             value += dot(self._objective.l1 * np.sign(coef) + self._objective.l2 / 2 * coef, coef)
