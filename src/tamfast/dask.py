@@ -19,7 +19,10 @@ from .additive.chunks import require_gaussian, require_weight_column
 from .additive.fitting import solve_sums
 from .additive.group_sums import merge_groups, sum_groups
 from .additive.layout import Layout
+from .additive.mixing import GroupSums
 from .additive.model import AdditiveModel
+from .additive.sample import Sample
+from .additive.scaling import Scaling
 from .additive.specification import Specification
 from .additive.survey import Survey, survey_of
 from .additive.table import Table
@@ -27,7 +30,6 @@ from .data.chunks import naming
 from .data.frames import Frame
 from .data.threads import own_thread_only
 from .linear.gram import Gram, gram_of, open_chunk
-from .solvers.smoothing import GramStack
 
 __all__ = ["fit", "gram", "predict"]
 
@@ -137,7 +139,12 @@ def _survey(spec: Specification, weight: str | None, part: Any) -> Survey:
     return survey_of(Table(Frame(part), spec, fitting=True, sample_weight=weight))
 
 
-def _sums(layout: Layout, weight: str | None, part: Any) -> GramStack | None:
+def _draw(scaling: Scaling, weight: str | None, part: Any) -> Sample | None:
+    table = Table(Frame(part), scaling.spec, fitting=True, sample_weight=weight)
+    return scaling.draw(table) if table.n_rows else None
+
+
+def _sums(layout: Layout, weight: str | None, part: Any) -> GroupSums | None:
     table = Table(Frame(part), layout.spec, fitting=True, sample_weight=weight)
     return sum_groups(layout.open(table)) if table.n_rows else None
 
@@ -179,8 +186,13 @@ def fit(model: AdditiveModel, frame: Any, sample_weight: str | None = None) -> A
     frame = _used_columns(
         frame, example, spec, *spec.numeric_columns, spec.target, *filter(None, [sample_weight])
     )
-    layout = Layout.learn(spec, _reduce_frame(_survey, Survey.merged, spec, sample_weight, frame))
-    sums = _reduce_frame(_sums, merge_groups, layout, sample_weight, frame)
+    layout = Layout.learn(
+        spec,
+        _reduce_frame(_survey, Survey.merged, spec, sample_weight, frame),
+        lambda scaling: _reduce_frame(_draw, Sample.merged, scaling, sample_weight, frame),
+    )
+    merge = functools.partial(merge_groups, layout.lines)
+    sums = _reduce_frame(_sums, merge, layout, sample_weight, frame)
     model._state = solve_sums(layout, sums)
     return model
 

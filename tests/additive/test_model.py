@@ -1,7 +1,6 @@
 import datetime
 import pickle
 import tracemalloc
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -304,13 +303,3 @@ def test_a_missing_label_names_the_way_out_and_a_missing_time_needs_no_type():
 def test_an_unfitted_model_says_so():
     with pytest.raises(ValueError, match="not fitted"):
         tf.AdditiveModel(FORMULA).predict(FRAME)
-
-
-def test_a_linear_term_lost_to_rounding_is_reported_and_an_exact_repeat_is_not():
-    year = np.linspace(1990, 2020, 200)
-    frame = {f"x{power}": year**power for power in range(1, 5)} | {"y": np.sin(year / 5)}
-    with pytest.warns(tf.ConvergenceWarning, match=r"l\(x4\) nearly but not exactly"):
-        fit("y ~ l(x1) + l(x2) + l(x3) + l(x4)", frame)
-    with warnings.catch_warnings(action="error"):
-        model = fit("y ~ s(x1) + l(x1) + l(x2) + l(sum)", frame | {"sum": year + year**2 / 7})
-    assert model.edf_["l(sum)"] == 0

@@ -14,11 +14,11 @@ from ..data.frames import Frame
 from ..data.labels import plain_label
 from ..data.progress import progress_bar
 from ..effects.arguments import integer
-from ..solvers.smoothing import GramStack
-from .chunks import add_rows, require_gaussian
+from .chunks import require_gaussian
 from .fitting import solve_sums
-from .group_sums import merge_groups, sum_groups
+from .group_sums import add_rows, merge_groups, sum_groups
 from .layout import Layout, Reader
+from .mixing import GroupSums
 from .model import AdditiveModel
 from .periods import Periods, rolling_merges, take_rows
 from .survey import Survey, positions, survey_of
@@ -63,7 +63,7 @@ class Backtest:
 
 class _Window(NamedTuple):
     survey: Survey  # Says which levels have rows in which groups.
-    sums: GramStack
+    sums: GroupSums
 
 
 class _History:
@@ -108,7 +108,8 @@ class _History:
 
         def merge(older: _Window, newer: _Window) -> _Window:
             return _Window(
-                older.survey.extended(newer.survey), merge_groups(older.sums, newer.sums)
+                older.survey.extended(newer.survey),
+                merge_groups(self._layout.lines, older.sums, newer.sums),
             )
 
         return rolling_merges(summarize, merge, self._first, self._stop - self._first)

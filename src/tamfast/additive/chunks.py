@@ -9,11 +9,10 @@ from ..data.arrays import is_frame
 from ..data.chunks import naming
 from ..data.frames import Frame, require_equal_lengths
 from ..data.progress import progress_bar
-from ..solvers.smoothing import GramStack
 from .fitted import Fitted
 from .fitting import solve_sums
-from .group_sums import merge_groups, sum_groups
-from .layout import Layout, Reader
+from .group_sums import add_rows
+from .layout import Layout
 from .specification import Specification
 from .survey import survey_of
 from .table import Table
@@ -33,19 +32,6 @@ def require_gaussian(spec: Specification, function: str) -> None:
 def require_weight_column(sample_weight: Any) -> None:
     if not isinstance(sample_weight, str | None):
         raise TypeError("here sample_weight must be the name of a column, since rows come in parts")
-
-
-def add_rows(sums: GramStack | None, reader: Reader) -> GramStack:
-    """New sums with the reader's rows added, about the old shifts once every group has one."""
-    if sums is None:
-        return sum_groups(reader)
-    if not sums.total_weights.all():
-        return merge_groups(sums, sum_groups(reader))
-    added = sum_groups(reader, sums.shifts)
-    for new, old in zip(added, sums, strict=True):
-        if new is not sums.shifts:
-            new += old
-    return added
 
 
 def _slices(columns: Mapping[Any, Any]) -> Iterator[Any]:

@@ -100,7 +100,7 @@ def fit_section(fitted: Fitted) -> Section:
         "log_smoothing_weights": smoothed.log_weights,
         "residual_sums_of_squares": smoothed.rss,
         "converged": smoothed.converged.tolist(),
-    }
+    } | ({"mixing": fitted.mixing} if fitted.mixing.size else {})
 
 
 def _layout(spec: Specification, survey: Survey, crosses: Any) -> Layout:
@@ -153,4 +153,9 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
         rss=per_group("residual_sums_of_squares"),
         converged=np.array(fit["converged"], bool).reshape(n_groups),
     )
-    return Fitted(layout, sums, smoothed)
+    if "mixing" not in fit:
+        return Fitted(layout, sums, smoothed)
+    unit = np.eye(len(layout.lines.columns))
+    mixing = per_group("mixing", *unit.shape)
+    _require((np.tril(mixing) == unit).all(), "'mixing' must be unit upper triangular")
+    return Fitted(layout, sums, smoothed, mixing)

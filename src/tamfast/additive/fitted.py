@@ -1,26 +1,33 @@
 """A fitted additive model's whole state, and what follows from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from ..data import passes
-from ..effects import Linear
 from ..solvers.smoothing import GramStack, Smoothed, coordinate_edfs
 from .layout import Layout, Reader
+from .mixing import GroupSums, no_mixing
 
 
 @dataclass(frozen=True)
 class Fitted:
     """Never changed, so that a model is updated by replacing it, or not at all.
 
-    For a reweighted family, `sums` are those of the last working model.
+    For a reweighted family, `sums` are those of the last working model. Their lines are
+    under the `mixing`, and the coefficients are not.
     """
 
     layout: Layout
     sums: GramStack
     smoothed: Smoothed
+    mixing: np.ndarray = field(default_factory=lambda: no_mixing(0))
+
+    @property
+    def group_sums(self) -> GroupSums:
+        mixing = self.mixing if self.mixing.size else no_mixing(len(self.sums.counts))
+        return GroupSums(*self.sums, mixing)
 
     @cached_property
     def edfs(self) -> np.ndarray:
@@ -33,7 +40,8 @@ class Fitted:
     def column_means(self) -> np.ndarray:
         """(groups, design columns), over the training rows."""
         ones = self.sums.crosses[:, -1]
-        return (self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1))[:, :-2]
+        means = self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1)
+        return self.layout.lines.unmixed_values(means[:, :-2], self.mixing)
 
     @cached_property
     def term_means(self) -> np.ndarray:
@@ -41,28 +49,6 @@ class Fitted:
         parts = self.column_means * self.smoothed.thetas[:, :-1]
         means = [parts[:, columns].sum(axis=1) for columns in self.layout.columns]
         return np.reshape(means, (len(means), len(parts))).T
-
-    def unresolved_terms(self) -> list[str]:
-        """Linear terms with a column that the rank cut dropped, but the residuals still follow."""
-        layout, (crosses, shifts, *_), smoothed = self.layout, self.sums, self.smoothed
-        names = []
-        for term, effect in enumerate(layout.spec.effects):
-            if type(effect) is not Linear:
-                continue
-            is_dropped = smoothed.penalties[:, layout.plan.coordinates[term + 1]] == np.inf
-            if not is_dropped.any():
-                continue
-            coef = smoothed.thetas[:, :-1]
-            level = shifts[:, -2] - smoothed.thetas[:, -1] - (coef * shifts[:, :-2]).sum(axis=1)
-            residual = np.column_stack([-coef, np.ones(len(coef)), level])
-            squares = crosses.diagonal(axis1=1, axis2=2)
-            sizes = np.sqrt(squares + squares[:, -1:] * (1e-4 * shifts) ** 2)
-            columns = layout.columns[term]
-            slopes = np.einsum("gij,gj->gi", crosses[:, columns], residual)
-            rounding = 1e-14 * sizes[:, columns] * (np.abs(residual) * sizes).sum(axis=1)[:, None]
-            if (is_dropped & (np.abs(slopes) > rounding)).any():
-                names.append(layout.names[term])
-        return names
 
     def degenerate(self) -> np.ndarray:
         """For each group: no rows to spare, a constant input, or fewer directions than another."""

@@ -1,6 +1,7 @@
 """From a frame to a fitted model: survey the rows, sum them, and solve."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from ..data.frames import Frame
 from ..data.progress import progress_bar
 from ..solvers.convergence import ConvergenceWarning
-from ..solvers.smoothing import GramStack, smooth
+from ..solvers.smoothing import Smoothed, smooth
 from .fitted import Fitted
-from .group_sums import sum_groups
+from .group_sums import learn_mixing, sum_groups
 from .layout import Layout
+from .mixing import GroupSums
 from .reweighted import fit_reweighted
 from .specification import Specification
 from .survey import survey_of
@@ -22,48 +24,77 @@ def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: b
     spec = spec.for_frame(frame)
     table = Table(frame, spec, fitting=True, sample_weight=sample_weight)
     layout = Layout.learn(spec, survey_of(table), lambda scaling: scaling.draw(table))
+    reader = layout.open(table)
     if not spec.family.is_gaussian:
         with progress_bar(progress, "Reweighting", None, "passes") as advance:
-            fitted, outcome = fit_reweighted(layout.open(table), advance)
+            fitted, outcome = fit_reweighted(reader, advance)
+            mixing = learn_mixing(reader, fitted.sums.crosses, fitted.sums.counts)
+            if mixing.size:
+                fitted, outcome = fit_reweighted(reader.mixed(mixing), advance)
         outcome.warn(layout.survey.groups, stacklevel=3)
-        return _checked(fitted, stacklevel=3)
+        return _finished(layout, GroupSums(*fitted.sums, mixing), fitted.smoothed, stacklevel=3)
     with progress_bar(progress, "Summing", table.n_rows, "rows") as advance:
-        sums = sum_groups(layout.open(table), progress=advance)
+        sums = sum_groups(reader, advance)
     return solve_sums(layout, sums, progress)
 
 
 def solve_sums(
-    layout: Layout, sums: GramStack, progress: bool = False, keep: np.ndarray | None = None
+    layout: Layout, sums: GroupSums, progress: bool = False, keep: np.ndarray | None = None
 ) -> Fitted:
     """Chooses the smoothing, unless it is to `keep` these log weights, and solves."""
     spec = layout.spec
     with progress_bar(progress, "Smoothing", len(sums.counts), "groups") as advance:
         smoothed = smooth(
             layout.plan,
-            sums,
+            sums.grams,
             spec.criterion if keep is None else None,
             shared=spec.shared_smoothing,
             log_weights=keep,
             progress=advance,
         )
-    fitted = _checked(Fitted(layout, sums, smoothed), stacklevel=4)
-    if names := fitted.unresolved_terms():
+    fitted = _finished(layout, sums, smoothed, stacklevel=4)
+    # In the mixed columns, where the residuals keep their digits.
+    if names := _unresolved_terms(Fitted(layout, sums.grams, smoothed)):
         warnings.warn(
-            f"{', '.join(names)} nearly but not exactly repeats earlier terms, too closely for "
-            "cross-products to tell apart, and was left out; centre the columns before taking "
-            "powers, use p(), or fit with tf.solve",
+            f"{', '.join(names)} nearly but not exactly repeats a factor or a smooth term, too "
+            "closely to tell apart, and was left out; subtract the part that they share",
             ConvergenceWarning,
             stacklevel=4,
         )
     return fitted
 
 
-def _checked(fitted: Fitted, stacklevel: int) -> Fitted:
-    smoothed = fitted.smoothed
+def _unresolved_terms(fitted: Fitted) -> list[str]:
+    """Linear terms with a column that the rank cut dropped, but the residuals still follow."""
+    layout, (crosses, shifts, *_), lines = fitted.layout, fitted.sums, fitted.layout.lines
+    is_dropped = fitted.smoothed.penalties[:, lines.coordinates] == np.inf
+    if not is_dropped.any():
+        return []
+    # Lines that repeat only one another were judged when they were mixed.
+    is_dropped &= (lines.ranks(crosses) > (~is_dropped).sum(axis=1))[:, None]
+    residual = lines.residual_coefs(fitted.group_sums, fitted.smoothed.thetas)
+    slopes = np.einsum("gij,gj->gi", crosses[:, lines.columns], residual)
+    sizes = np.sqrt(crosses.diagonal(axis1=1, axis2=2))
+    # A line is known only to the rounding of its raw values.
+    raw = sizes[:, lines.columns] + sizes[:, -1:] * (
+        np.abs(shifts[:, lines.columns]) + lines.origins
+    )
+    rounding = 1e-13 * raw * (np.abs(residual) * sizes).sum(axis=1)[:, None]
+    is_lost = np.zeros(layout.width, bool)
+    is_lost[lines.columns] = (is_dropped & (np.abs(slopes) > rounding)).any(axis=0)
+    return [layout.names[term] for term in lines.terms if is_lost[layout.columns[term]].any()]
+
+
+def _finished(layout: Layout, sums: GroupSums, smoothed: Smoothed, stacklevel: int) -> Fitted:
+    """Checks the solution of the mixed sums, and unmixes it."""
+    if sums.mixing.size:
+        smoothed = replace(
+            smoothed, thetas=layout.lines.unmixed_coefs(smoothed.thetas, sums.mixing)
+        )
     if not np.isfinite(smoothed.thetas).all():
         raise ValueError("the coefficients overflow float64; rescale the target or the weights")
     if not smoothed.converged.all():
         count = np.count_nonzero(~smoothed.converged)
         message = f"the search for smoothing weights did not converge in {count} group(s)"
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
-    return fitted
+    return Fitted(layout, sums.grams, smoothed, sums.mixing)

@@ -5,9 +5,10 @@ import numpy as np
 from .._kernels.source import Rows
 from ..data import passes
 from ..data.progress import Advance
-from ..solvers.smoothing import GramStack
+from ..data.threads import single_threaded_blas
 from ..solvers.sums import shift_cross
 from .layout import Layout, Reader
+from .mixing import GroupSums, Lines, no_mixing
 
 
 def shifts_for(layout: Layout, rows: Rows) -> np.ndarray:
@@ -17,11 +18,34 @@ def shifts_for(layout: Layout, rows: Rows) -> np.ndarray:
     return np.zeros((rows.n_problems, rows.width))
 
 
-def sum_groups(
-    reader: Reader, shifts: np.ndarray | None = None, progress: Advance | None = None
-) -> GramStack:
-    """The sums of a Gaussian model, about these shifts if they are given."""
-    table = reader.table
+def sum_groups(reader: Reader, progress: Advance | None = None) -> GroupSums:
+    """The sums of a Gaussian model. The rows are read again only if their lines need mixing."""
+    sums = _summed(reader, no_mixing(len(reader.layout.survey.groups)), None, progress)
+    mixing = learn_mixing(reader, sums.crosses, sums.counts)
+    return _summed(reader, mixing) if mixing.size else sums
+
+
+def learn_mixing(reader: Reader, crosses: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """From a QR factorization of the lines alone, in the groups whose sums leave a doubt."""
+    lines = reader.layout.lines
+    doubtful = lines.in_doubt(crosses, counts)
+    if not len(doubtful):
+        return no_mixing(len(counts))
+    rows = reader.rows(None, reader.table.weights, lines.terms)
+    root, shifts = np.zeros((len(counts), rows.width, rows.width)), passes.estimate_shifts(rows)
+    with single_threaded_blas():
+        for group in doubtful.tolist():
+            root[group] = passes.triangular_factor(rows, shifts[group], group)
+        return lines.mixing_for(root + root[..., -1:] * shifts[:, None])
+
+
+def _summed(
+    reader: Reader,
+    mixing: np.ndarray,
+    shifts: np.ndarray | None = None,
+    progress: Advance | None = None,
+) -> GroupSums:
+    table, reader = reader.table, reader.mixed(mixing)
     offset = table.offset
     rows = reader.rows(table.target if offset is None else table.target - offset, table.weights)
     shifts = shifts_for(reader.layout, rows) if shifts is None else shifts
@@ -33,7 +57,7 @@ def sum_groups(
     is_faint = squares[:, -2] < 1e-306
     if is_faint.any() and (np.abs(crosses[is_faint, -2, -1]) > 1e-306).any():
         raise ValueError("the target is too small to square in float64; rescale it or the weights")
-    return GramStack(crosses, shifts, counts, squares[:, -1].copy())
+    return GroupSums(crosses, shifts, counts, squares[:, -1].copy(), mixing)
 
 
 def require_finite_sums(layout: Layout, squares: np.ndarray) -> None:
@@ -45,10 +69,34 @@ def require_finite_sums(layout: Layout, squares: np.ndarray) -> None:
         raise ValueError("the target or the weights are too large to sum in float64; rescale them")
 
 
-def merge_groups(first: GramStack, second: GramStack) -> GramStack:
-    """Of the same groups in the same order. Each keeps the shift of its heavier part."""
+def add_rows(sums: GroupSums | None, reader: Reader) -> GroupSums:
+    """New sums with the reader's rows added, about the old shifts once every group has one."""
+    if sums is None:
+        return sum_groups(reader)
+    if sums.total_weights.all():
+        total = _summed(reader, sums.mixing, sums.shifts)
+        total.crosses[:] += sums.crosses
+        total.counts[:] += sums.counts
+        total.total_weights[:] += sums.total_weights
+        if not len(reader.layout.lines.in_doubt(total.crosses)):
+            return total
+    return merge_groups(reader.layout.lines, sums, sum_groups(reader))
+
+
+def merge_groups(lines: Lines, first: GroupSums, second: GroupSums) -> GroupSums:
+    """Of the same groups in the same order, under a mixing that suits all their rows."""
+    if np.array_equal(first.mixing, second.mixing):
+        total = _added(first, second)
+        if not len(lines.in_doubt(total.crosses)):
+            return total
+    mixing = lines.mixing_for(np.concatenate([lines.root(first), lines.root(second)], axis=1))
+    return _added(lines.remixed(first, mixing), lines.remixed(second, mixing))
+
+
+def _added(first: GroupSums, second: GroupSums) -> GroupSums:
+    """Each group keeps the shift of its heavier part."""
     is_heavier = (first.total_weights >= second.total_weights)[:, None]
     shifts = np.where(is_heavier, first.shifts, second.shifts)
     crosses = [shift_cross(part.crosses, part.shifts - shifts) for part in (first, second)]
-    totals = first.total_weights + second.total_weights
-    return GramStack(crosses[0] + crosses[1], shifts, first.counts + second.counts, totals)
+    counts, totals = first.counts + second.counts, first.total_weights + second.total_weights
+    return GroupSums(crosses[0] + crosses[1], shifts, counts, totals, first.mixing)

@@ -1,5 +1,6 @@
 """Learned effects placed in a Gram's columns, and opened on a table as a row source."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,8 +13,9 @@ from .._kernels.basis import Basis
 from .._kernels.terms import TermRows, place_of
 from ..data.labels import Labels
 from ..data.memory import require_memory
-from ..effects import Factor
+from ..effects import Factor, Linear
 from ..solvers.smoothing import Plan
+from .mixing import Lines
 from .sample import Sample
 from .scaling import Scaling
 from .specification import Specification
@@ -61,7 +63,7 @@ class Layout:
 
     @classmethod
     def learn(
-        cls, spec: Specification, survey: Survey, redraw: Callable[[Scaling], Sample] | None = None
+        cls, spec: Specification, survey: Survey, redraw: Callable[[Scaling], Sample]
     ) -> "Layout":
         """Lets the fresh effects of `Specification.for_frame` learn from all the training rows.
 
@@ -72,7 +74,7 @@ class Layout:
                 "there are no rows to fit: the data is empty, or no row has weight "
                 "and all its values"
             )
-        if redraw and survey.sample and survey.sample.is_partial:
+        if survey.sample and survey.sample.is_partial:
             survey = replace(survey, sample=redraw(Scaling(spec, survey)))
         training = Scaling(spec, survey)
         for effect in spec.effects:
@@ -106,6 +108,21 @@ class Layout:
         ]
         return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge, disjoint)
 
+    @cached_property
+    def lines(self) -> Lines:
+        plan = self.plan
+        lines = {t: e for t, e in enumerate(self.spec.effects) if type(e) is Linear}
+        terms = [term for term in lines if plan.has_free_directions(term + 1)]
+        found = [(t, i, source) for t in terms for i, source in enumerate(lines[t].inputs())]
+        centres, scales = self.scaling.of([source for _, _, source in found])
+        return Lines(
+            terms,
+            np.array([self.columns[t].start + i for t, i, _ in found], np.intp),
+            np.array([plan.coordinates[t + 1].start + i for t, i, _ in found], np.intp),
+            np.abs(centres * scales * [lines[t].scale for t, _, _ in found]),
+            plan.has_free_directions(0),
+        )
+
     def group_labels(self, table: Table) -> Labels | None:
         """Each row's group, as its position in the survey's. An unseen one is refused."""
         if table.group_labels is None:
@@ -138,10 +155,20 @@ class Layout:
 class Reader:
     """A table matched to a layout: its groups are sorted and its levels checked."""
 
+    _mixing: np.ndarray | None = None
+
     def __init__(self, layout: Layout, table: Table) -> None:
         self.layout, self.table = layout, table
         self.group_labels = layout.group_labels(table)
         self.groups = None if self.group_labels is None else self.group_labels.groups()
+
+    def mixed(self, mixing: np.ndarray) -> "Reader":
+        """A reader whose `rows`, of every term, have their lines mixed."""
+        if not mixing.size:
+            return self
+        reader = copy.copy(self)
+        reader._mixing = np.ascontiguousarray(mixing)
+        return reader
 
     def rows(
         self,
@@ -156,9 +183,12 @@ class Reader:
         )
         columns = [table.labels[c].codes if factor else table.numbers[c] for c, _, factor in inputs]
         lookups = [self._lookup(term, factor) if factor else None for _, term, factor in inputs]
-        return TermRows(
+        rows = TermRows(
             bases, columns, lookups, centres, scales, table.n_rows, targets, weights, self.groups
         )
+        if self._mixing is not None:
+            rows.mix(layout.lines.columns, self._mixing)
+        return rows
 
     def _lookup(self, term: int, factor: Factor) -> np.ndarray:
         """(1 or groups, the table's codes): the factor's input for each label."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..data.threads import map_in_threads, single_threaded_blas
-from ..effects import Linear
 from ..solvers.inference.dependence import probe_terms
 from ..solvers.inference.distributions import require_distribution
 from ..solvers.inference.noise import Noise
@@ -21,6 +20,7 @@ class Uncertainty:
 
     def __init__(self, fitted: Fitted) -> None:
         self._layout, self._sums, self._smoothed = fitted.layout, fitted.sums, fitted.smoothed
+        self._group_sums = fitted.group_sums
         scale, edf = fitted.layout.spec.family.known_scale, fitted.edfs.sum(axis=1)
         self.noise = Noise(fitted.smoothed.rss.clip(0), fitted.sums.counts, edf, scale)
 
@@ -50,8 +50,11 @@ class Uncertainty:
         map_in_threads(fill, list(range(n_groups)), n_groups * plan.width**3 / 5)
         with single_threaded_blas():
             probes = probe_terms(plan, sums, penalties)
-        probes = None if probes is None else probes.take(columns, axis=2)
-        return Posterior(roots, sums.shifts.take(columns, axis=1), probes)
+        lines, mixing = self._layout.lines, self._group_sums.mixing
+        if probes is not None:
+            probes = lines.unmixed_coefs(probes.take(columns, axis=2), mixing)
+        shifts = lines.unmixed_values(sums.shifts.take(columns, axis=1), mixing)
+        return Posterior(lines.unmixed_coefs(roots, mixing), shifts, probes)
 
     @cached_property
     def is_aliased(self) -> np.ndarray:
@@ -61,9 +64,11 @@ class Uncertainty:
         """
         layout = self._layout
         found = np.delete(self._sums.crosses.diagonal(axis1=1, axis2=2) == 0, -2, axis=1)
-        for effect, own in zip(layout.spec.effects, layout.columns, strict=True):
-            found[:, own] |= type(effect) is Linear
-        return found & ~self.posterior.roots.any(axis=1)
+        found &= ~self.posterior.roots.any(axis=1)
+        found[:, layout.lines.columns] = np.isinf(
+            self._smoothed.penalties[:, layout.lines.coordinates]
+        )
+        return found
 
     @cached_property
     def stderrs(self) -> np.ndarray:
@@ -75,4 +80,9 @@ class Uncertainty:
     def p_values(self) -> np.ndarray:
         """(groups, terms)."""
         plan, penalties = self._layout.plan, self._smoothed.penalties
-        return term_p_values(plan, self._sums.crosses, penalties, self.noise)
+        p_values = term_p_values(plan, self._sums.crosses, penalties, self.noise)
+        lines, sums = self._layout.lines, self._group_sums
+        for term in lines.terms if sums.mixing.size else ():
+            crosses = lines.crosses_apart(sums, self._layout.columns[term])
+            p_values[:, term] = term_p_values(plan, crosses, penalties, self.noise)[:, term]
+        return p_values

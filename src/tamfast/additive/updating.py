@@ -8,11 +8,12 @@ import numpy as np
 
 from ..data.labels import sort_levels
 from ..effects import Factor
-from ..solvers.smoothing import GramStack, Smoothed
-from .chunks import add_rows
+from ..solvers.smoothing import Smoothed
 from .fitted import Fitted
 from .fitting import solve_sums
+from .group_sums import add_rows
 from .layout import Layout
+from .mixing import GroupSums
 from .survey import Survey, positions, survey_of
 from .table import Table
 
@@ -52,13 +53,14 @@ def groups_with_rows(survey: Survey, groups: list[Any]) -> np.ndarray:
     return np.less(positions(groups, survey.groups), len(survey.groups))
 
 
-def faded(sums: GramStack, has_news: np.ndarray, forget: float) -> GramStack:
+def faded(sums: GroupSums, has_news: np.ndarray, forget: float) -> GroupSums:
     """With the weights and counts of the groups that have new rows multiplied by `forget`."""
     if forget == 1:
         return sums
     factors = np.where(has_news, forget, 1.0)
     crosses = sums.crosses * factors[:, None, None]
-    return GramStack(crosses, sums.shifts, sums.counts * factors, sums.total_weights * factors)
+    counts, totals = sums.counts * factors, sums.total_weights * factors
+    return sums._replace(crosses=crosses, counts=counts, total_weights=totals)
 
 
 def _placed(values: np.ndarray, at: Any, others: np.ndarray) -> np.ndarray:
@@ -66,20 +68,24 @@ def _placed(values: np.ndarray, at: Any, others: np.ndarray) -> np.ndarray:
     return others
 
 
-def over_groups(fitted: Fitted, groups: list[Any]) -> tuple[GramStack, np.ndarray]:
+def over_groups(fitted: Fitted, groups: list[Any]) -> tuple[GroupSums, np.ndarray]:
     """The sums and log weights with room for new groups, which take the others' median weights."""
     known, log_weights = fitted.layout.survey.groups, fitted.smoothed.log_weights
     if len(groups) == len(known):
-        return fitted.sums, log_weights
+        return fitted.group_sums, log_weights
     at, count = positions(known, groups), len(groups)
-    sums = GramStack(*(_placed(own, at, np.zeros((count, *own.shape[1:]))) for own in fitted.sums))
+    blank = [np.zeros((count, *own.shape[1:])) for own in fitted.group_sums]
+    blank[-1] += np.eye(fitted.mixing.shape[1])
+    sums = GroupSums(
+        *(_placed(own, at, new) for own, new in zip(fitted.group_sums, blank, strict=True))
+    )
     return sums, _placed(log_weights, at, np.tile(np.median(log_weights, axis=0), (count, 1)))
 
 
 def updated(fitted: Fitted, table: Table, forget: float, resmooth: bool) -> Fitted:
     added = survey_of(table)
     if not added.groups:
-        return solve_sums(fitted.layout, fitted.sums) if resmooth else fitted
+        return solve_sums(fitted.layout, fitted.group_sums) if resmooth else fitted
     layout = with_survey(fitted.layout, extended_survey(fitted.layout, added))
     groups = layout.survey.groups
     has_news = groups_with_rows(added, groups)
@@ -87,8 +93,8 @@ def updated(fitted: Fitted, table: Table, forget: float, resmooth: bool) -> Fitt
     sums = add_rows(faded(sums, has_news, forget), layout.open(table))
     if resmooth or has_news.all() or len(groups) > len(fitted.sums.counts):
         return solve_sums(layout, sums, keep=None if resmooth else log_weights)
-    changed = GramStack(*(own[has_news] for own in sums))
+    changed = GroupSums(*(own[has_news] for own in sums))
     new, old = solve_sums(layout, changed, keep=log_weights[has_news]).smoothed, fitted.smoothed
     names = [field.name for field in fields(Smoothed)]
     parts = (_placed(getattr(new, name), has_news, getattr(old, name).copy()) for name in names)
-    return Fitted(layout, sums, Smoothed(*parts))
+    return Fitted(layout, sums.grams, Smoothed(*parts), sums.mixing)
