@@ -5,38 +5,55 @@ from libc.string cimport memset
 
 from . cimport _blas
 from .columns cimport address, allocate
-from .cursor cimport (Cursor, Source, advance, close_cursor, open_cursor, problem_start, read_block,
-                      seek)
-from .simd cimport RUN, Block
+from .cursor cimport (Cursor, Source, advance, close_cursor, look_ahead, open_cursor, problem_start,
+                      read_block, seek)
+from .simd cimport RUN, Block, Lookahead
 from .source cimport Rows
 
+
+cdef extern from "leverage.h" nogil:
+    ctypedef struct Loops "tf_leverage":
+        void (*add_forms)(const Block*, const double*, ptrdiff_t, ptrdiff_t, const double*,
+                          const Lookahead*, double*) noexcept nogil
+
+    const Loops* tf_leverage_at(int level)
+
 cdef enum:
-    BLOCK_ROWS = 256
-    # Rows of the root in one product. A triangular root costs less the smaller this is.
+    BLOCK_ROWS = 192
+    # Rows of the root in one BLAS product. A triangular root costs less the smaller this is.
     SMALLEST_PANEL = 16
+    # A wider block leaves the second-level cache, and BLAS takes over.
+    WIDEST_IN_CACHE = 512
 
 # Below this share of its diagonal terms, z'C'Cz has cancelled and is taken from C instead.
 cdef double CANCELLED = 1e-6
 
 
-cdef ptrdiff_t columns_used(const double* root, ptrdiff_t n_rows, ptrdiff_t width) noexcept nogil:
-    cdef ptrdiff_t i, j, used = 1
-    for i in range(n_rows - 1, -1, -1):
-        for j in range(width - 1, used - 1, -1):
+cdef ptrdiff_t reach_of(const double* root, ptrdiff_t rank, ptrdiff_t width) noexcept nogil:
+    """How far past the diagonal the non-zeros go."""
+    cdef ptrdiff_t i, j, reach = 0
+    for i in range(rank):
+        for j in range(width - 1, i + reach, -1):
             if root[i * width + j] != 0:
-                used = j + 1
+                reach = j - i
                 break
-    return used
+    return reach
 
 
-cdef void dense_forms(const Block* block, const double* root, ptrdiff_t rank, ptrdiff_t panel,
-                      double* products, double* out) noexcept nogil:
+cdef void dense_forms(Cursor* cursor, const double* root, ptrdiff_t rank, ptrdiff_t reach,
+                      ptrdiff_t panel, double* products, double* out) noexcept nogil:
+    cdef const Block* block = &cursor.block
     cdef ptrdiff_t i, j, count, depth, first = 0, width = block.n_dense, n = block.n_padded
     memset(out, 0, n * sizeof(double))
+    if width <= min(cursor.simd.syrk_width, WIDEST_IN_CACHE):
+        look_ahead(cursor)
+        tf_leverage_at(cursor.simd.level).add_forms(block, root, rank, reach, cursor.zeros,
+                                                    &cursor.next, out)
+        return
     while first < rank:
         count = min(panel, rank - first)
         # The last panel reads every column, so that a NaN in any of them shows.
-        depth = width if first + count == rank else columns_used(root + first * width, count, width)
+        depth = width if first + count == rank else min(first + count + reach, width)
         _blas.gemm(False, False, count, n, depth, 1, root + first * width, width, block.dense,
                    block.ld, 0, products, n)
         for j in range(count):
@@ -121,6 +138,7 @@ def quadratic_forms(Rows rows, ptrdiff_t start, ptrdiff_t stop, shifts, roots, s
     cdef ptrdiff_t n_probes = 0 if probes is None else probes.shape[1]
     cdef ptrdiff_t i, p, first, rank = roots.shape[1], width = source.width
     cdef ptrdiff_t panel = max(SMALLEST_PANEL, width // 64 * 8)
+    cdef ptrdiff_t measured = -1, reach = 0
     cdef ptrdiff_t most_values = width + RUN * source.n_runs
     cdef Cursor cursor
     cdef double* work = NULL
@@ -137,7 +155,9 @@ def quadratic_forms(Rows rows, ptrdiff_t start, ptrdiff_t stop, shifts, roots, s
                     sparse_forms(&cursor.block, root + p * rank * width, square + p * width * width,
                                  rank, <ptrdiff_t*>(work + most_values), work, cursor.work)
                 else:
-                    dense_forms(&cursor.block, root + p * rank * width, rank, panel, work,
+                    if p != measured:
+                        measured, reach = p, reach_of(root + p * rank * width, rank, width)
+                    dense_forms(&cursor, root + p * rank * width, rank, reach, panel, work,
                                 cursor.work)
                 for i in range(p * n_probes, (p + 1) * n_probes):
                     apply_probe(&cursor, probe + i * width, cursor.work)

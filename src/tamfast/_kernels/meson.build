@@ -17,7 +17,10 @@ endif
 
 # Double-double sums need every rounding where it is written.
 float_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno')
-topics = files('simd/kernels.c', 'simd/basis.c', 'simd/glm.c', 'simd/lasso.c', 'simd/sgd.c')
+topics = files(
+  'simd/kernels.c', 'simd/basis.c', 'simd/glm.c', 'simd/lasso.c', 'simd/sgd.c',
+  'simd/leverage.c',
+)
 simd_libraries = []
 foreach level, flags : levels
   simd_libraries += static_library(
