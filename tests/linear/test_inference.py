@@ -186,6 +186,13 @@ def test_a_copied_column_leaves_the_intercept_determined(rng):
     assert_allclose(fit.intercept_stderr, tf.solve(X, y).intercept_stderr)
 
 
+@pytest.mark.parametrize("ratio", [1e-12, 1e9, 1e100])
+def test_a_copy_in_other_units_is_followed(rng, ratio):
+    X, y = regression(rng, 40, 1)
+    fit = tf.solve(np.hstack([X, ratio * X]), y)
+    assert np.isinf(fit.leverage([[1, ratio], [1, 1.01 * ratio]])).tolist() == [False, True]
+
+
 def test_an_exact_fit_knows_nothing_off_its_columns_span():
     fit = tf.solve([[0, 5], [1, 5], [2, 5], [3, 5]], [0, 0, 0, 0])
     assert_array_equal(fit.predict_interval([[9, 5], [9, 6]]), [[0, 0], [-np.inf, np.inf]])

@@ -24,25 +24,16 @@ def _mixtures(size: int) -> np.ndarray:
 def probe_columns(answer: Answer, shift: np.ndarray) -> np.ndarray:
     """(probes, columns), for rows less `shift`. Zero on the columns outside the dependence."""
     system = answer.system
-    assert isinstance(system, Factorization) and system.expansion is not None
-    expansion, margin = system.expansion, np.sqrt(answer.count)
-    is_shared = (np.count_nonzero(expansion, axis=0) > 1) | (expansion.max(axis=0) != 1)
-    involved = ~expansion[:, ~is_shared].any(axis=1)
-    # The rows lie in the span of these columns.
-    span = expansion[involved][:, is_shared]
-    slack = 1e-200 + 1e-14 * margin * np.abs(shift[involved])
-    left, values, right = np.linalg.svd(span, full_matrices=False)
-    if (values > 1e-7).all():
-        rows = system.triangle[:, is_shared] @ right.T / values / np.sqrt(answer.total_weight or 1)
-        slack += _NEGLIGIBLE * column_norms(rows @ left.T)
-        slack += 1e-15 * margin * column_norms(rows / values).sum()
-    else:  # The columns' units are so far apart that the span has lost the relation.
-        slack[:] = 1e250
-    basis, mixtures = np.linalg.qr(span / slack[:, None])[0], _mixtures(len(span))
-    mixtures -= mixtures @ basis @ basis.T
-    probes = np.zeros((N_PROBES, len(expansion)))
-    probes[:, involved] = mixtures / np.abs(mixtures).sum(axis=1, keepdims=True) / slack
-    return probes
+    assert isinstance(system, Factorization)
+    triangle, order, relations = system.triangle, system.order, system.relations
+    assert order is not None and relations is not None
+    norms = column_norms(np.hstack([triangle, triangle @ relations]))
+    slack = _NEGLIGIBLE * norms / np.sqrt(answer.total_weight or 1)
+    slack += 1e-14 * np.sqrt(answer.count) * np.abs(shift[order]) + 1e-200
+    mixtures = _mixtures(relations.shape[1])
+    mixtures /= np.abs(mixtures).sum(axis=1, keepdims=True)
+    mixtures /= slack[: system.rank] @ np.abs(relations) + slack[system.rank :]
+    return np.hstack([-mixtures @ relations.T, mixtures])[:, order.argsort()]
 
 
 def probe_terms(plan: Plan, sums: GramStack, penalties: np.ndarray) -> np.ndarray | None:

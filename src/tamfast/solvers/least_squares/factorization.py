@@ -29,11 +29,14 @@ class Factorization:
 
     It is E (R'R)^-1 E', where R is `triangle`, the factor of A on independent columns, and E is
     `expansion`, which spreads their coefficients over all columns. At full rank E is None.
+    Otherwise the columns ``order[rank:]`` are the columns ``order[:rank]`` times `relations`.
     """
 
     triangle: np.ndarray
     expansion: np.ndarray | None
     penalty: Penalty
+    order: np.ndarray | None = None
+    relations: np.ndarray | None = None
 
     @classmethod
     def of_cross(cls, sums: Sums, penalty: Penalty, fit_intercept: bool) -> "Factorization":
@@ -89,7 +92,8 @@ def factor_dependent(
     penalty: Penalty,
 ) -> Factorization:
     """For columns ``order[rank:]`` that equal the columns ``order[:rank]`` times `relations`."""
-    return Factorization(triangle, least_norm_expansion(triangle, relations, order, noise), penalty)
+    expansion, relations = least_norm_expansion(triangle, relations, order, noise)
+    return Factorization(triangle, expansion, penalty, order, relations)
 
 
 def factor_singular(

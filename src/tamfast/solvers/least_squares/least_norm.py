@@ -12,16 +12,18 @@ _CANCELLED = 1e-3
 
 def least_norm_expansion(
     triangle: np.ndarray, relations: np.ndarray, order: np.ndarray, noise: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     """E (d, rank), which turns the coefficients of ``order[:rank]`` into those of least norm.
 
     `triangle` is the factor of those columns, and times `relations` they give the others.
+    Also returns those relations without their rounding errors.
     """
     rank = len(triangle)
     kept, dropped = np.split(order.copy(), [rank])
-    change = None
+    change, cleaned = None, relations
     if relations.size:
-        relations, errors = _without_noise(triangle, relations, noise[kept], noise[dropped])
+        cleaned, errors = _without_noise(triangle, relations, noise[kept], noise[dropped])
+        relations = cleaned.copy()
         change = _keep_the_largest(relations, errors, kept, dropped)
     expansion = np.zeros((len(order), rank))
     expansion[kept, np.arange(rank)] = 1
@@ -32,7 +34,7 @@ def least_norm_expansion(
         expansion[np.ix_(dropped, involved)] = shares
         # Whatever error the shares have, this keeps the fitted values.
         expansion[np.ix_(kept[involved], involved)] -= relations @ shares
-    return expansion if change is None else expansion @ change
+    return expansion if change is None else expansion @ change, cleaned
 
 
 def _without_noise(
@@ -67,7 +69,7 @@ def _keep_the_largest(
     A tiny column's huge coefficient would otherwise have to cancel. Returns the matrix that takes
     the old kept columns' coefficients to the new ones', or None if nothing changed.
     """
-    change = None
+    change, cleaned = None, relations
     for _ in range(4 * len(kept)):
         i, j = divmod(int(np.abs(relations).argmax()), len(dropped))
         pivot = relations[i, j]
