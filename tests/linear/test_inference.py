@@ -55,6 +55,16 @@ def test_agrees_with_statsmodels(rng, shape, weighted, fit_intercept):
         assert_allclose(fit.robust_stderr(X, y, w, kind=kind), getattr(peer, f"{kind}_se")[:d])
 
 
+@pytest.mark.parametrize("n_columns", [1, 8, 23, 130, 520])
+def test_leverage_at_every_simd_level(rng, simd_level, n_columns):
+    X, y = regression(rng, 611, n_columns)
+    hat = (np.linalg.qr(sm.add_constant(X))[0] ** 2).sum(axis=1)
+    assert_allclose(tf.solve(X, y).leverage(X), hat)
+    X[:, 0] = X[:, -1] * (n_columns > 1)
+    fit = tf.solve(X, y)
+    assert_allclose(fit.leverage(X).sum(), fit.rank)
+
+
 def test_likelihood(rng):
     X, y = regression(rng, 40, 3)
     fit, peer = tf.solve(X, y), sm.OLS(y, sm.add_constant(X)).fit()
