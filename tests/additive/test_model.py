@@ -151,6 +151,19 @@ class TestLevels:
         model = fit(f"y ~ c(kind, unseen={unseen})")
         assert_allclose(model.predict({"kind": ["new"]}), FRAME["y"].mean())
 
+    @pytest.mark.parametrize("family", ["gaussian", "poisson"])
+    def test_the_mean_level_is_that_of_the_groups_own_levels(self, family):
+        frame = {"s": [0] * 4 + [1] * 4, "g": list("aabbccdd"), "y": [9, 11, 19, 21, 4, 6, 7, 9]}
+        model = fit("y ~ c(g, unseen=mean)", frame, group="s", family=family)
+        for group in (0, 1):
+            own = {name: values[4 * group :][:4] for name, values in frame.items()}
+            alone = fit("y ~ c(g, unseen=mean)", own, family=family)
+            new = {"s": [group] * 2, "g": ["new", "ca"[group]]}
+            assert_allclose(model.predict(new), alone.predict(new))
+            bands = [each.predict_interval(new, kind="confidence") for each in (model, alone)]
+            assert_allclose(*bands, rtol=1e-5)
+        assert family != "gaussian" or model.predict(new) == pytest.approx([6.5, 6.5])
+
     def test_an_unseen_level_can_take_the_nearest(self):
         model = fit("y ~ c(g, unseen=edge)", {"g": [1, 2, 50], "y": [0, 10, 20]})
         assert_allclose(model.predict({"g": [-5, 3, 40, 99]}), [0, 10, 20, 20], atol=1e-12)

@@ -87,10 +87,10 @@ def _unresolved_terms(fitted: Fitted) -> list[str]:
 
 def _finished(layout: Layout, sums: GroupSums, smoothed: Smoothed, stacklevel: int) -> Fitted:
     """Checks the solution of the mixed sums, and unmixes it."""
+    thetas = layout.with_own_mean_levels(smoothed.thetas, sums.crosses)
     if sums.mixing.size:
-        smoothed = replace(
-            smoothed, thetas=layout.lines.unmixed_coefs(smoothed.thetas, sums.mixing)
-        )
+        thetas = layout.lines.unmixed_coefs(thetas, sums.mixing)
+    smoothed = replace(smoothed, thetas=thetas)
     if not np.isfinite(smoothed.thetas).all():
         raise ValueError("the coefficients overflow float64; rescale the target or the weights")
     if not smoothed.converged.all():

@@ -123,6 +123,29 @@ class Layout:
             plan.has_free_directions(0),
         )
 
+    def with_own_mean_levels(self, coefs: np.ndarray, crosses: np.ndarray) -> np.ndarray:
+        """`coefs` (groups, ..., columns), with each factor's mean effect over a group's own levels.
+
+        Without a penalty, a level that has no rows in the group has an arbitrary effect.
+        """
+        for term, effect in enumerate(self.spec.effects):
+            if not (isinstance(effect, Factor) and self.needs_rows(term, effect)):
+                continue
+            if effect.shares is not None and len(effect.margins()) == 1:
+                own = self.columns[term]
+                has_rows = crosses.diagonal(axis1=1, axis2=2)[:, own] > 0
+                shares = effect.shares * has_rows[:, :-1]
+                # Rows that were counted as the mean level have fixed its effect.
+                groups = ~has_rows[:, -1] & shares.any(axis=1)
+                shares = shares[groups] / shares[groups].sum(axis=1, keepdims=True)
+                levels, coefs = coefs[groups, ..., own.start : own.stop - 1], coefs.copy()
+                coefs[groups, ..., own.stop - 1] = np.einsum("g...l,gl->g...", levels, shares)
+        return coefs
+
+    def needs_rows(self, term: int, factor: Factor) -> bool:
+        """Whether a level must have rows in its own group, having no penalty to fall back on."""
+        return factor.topo == "nominal" and self.plan.has_free_directions(term + 1)
+
     def group_labels(self, table: Table) -> Labels | None:
         """Each row's group, as its position in the survey's. An unseen one is refused."""
         if table.group_labels is None:
@@ -196,8 +219,7 @@ class Reader:
         labels = self.table.labels[column]
         values = factor.inputs_for(labels.levels)[None]
         has_rows = None
-        if factor.topo == "nominal" and self.layout.plan.has_free_directions(term + 1):
-            # With no penalty to fall back on, a level must have rows in the row's own group.
+        if self.layout.needs_rows(term, factor):
             has_rows = survey.level_weights[column] > 0
             if not has_rows.all() or len(factor.levels) > has_rows.shape[1]:
                 at = positions(labels.levels, survey.levels[column])

@@ -51,10 +51,15 @@ class Uncertainty:
         with single_threaded_blas():
             probes = probe_terms(plan, sums, penalties)
         lines, mixing = self._layout.lines, self._group_sums.mixing
+
+        def reported(coefs: np.ndarray) -> np.ndarray:
+            coefs = self._layout.with_own_mean_levels(coefs, sums.crosses)
+            return lines.unmixed_coefs(coefs, mixing)
+
         if probes is not None:
-            probes = lines.unmixed_coefs(probes.take(columns, axis=2), mixing)
+            probes = reported(probes.take(columns, axis=2))
         shifts = lines.unmixed_values(sums.shifts.take(columns, axis=1), mixing)
-        return Posterior(lines.unmixed_coefs(roots, mixing), shifts, probes)
+        return Posterior(reported(roots), shifts, probes)
 
     @cached_property
     def is_aliased(self) -> np.ndarray:
