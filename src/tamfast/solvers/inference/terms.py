@@ -57,7 +57,7 @@ def _gains(
     return gains * is_new, is_new
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def _joined_tests(
     gains: np.ndarray, dfs: np.ndarray, variance: np.ndarray, noise_df: np.ndarray
 ) -> np.ndarray:
