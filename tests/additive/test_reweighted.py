@@ -141,11 +141,21 @@ def test_an_invalid_response_and_a_separated_group_are_named(rng):
 
 
 @every_family
-def test_a_power_lost_to_rounding_is_named_but_an_exact_repeat_is_not(family, rng):
+def test_raw_powers_of_a_year_fit_as_centred_ones(family, rng):
     years, z = np.arange(1950.0, 2021).repeat(8), rng.normal(size=568)
     data = {f"p{k}": years**k for k in range(1, 5)} | {"z": z, "sum": z + years / 35}
     data["y"] = draw(rng, family, np.cos((years - 1985) / 9))
     tf.AdditiveModel("y ~ l(p1) + l(z) + l(sum)", family=family).fit(data)
-    with pytest.warns(tf.ConvergenceWarning, match=r"l\(p4\)") as caught:
-        tf.AdditiveModel("y ~ l(p1) + l(p2) + l(p3) + l(p4)", family=family).fit(data)
-    assert caught[0].filename == __file__
+    centred = data | {f"p{k}": ((years - 1985) / 35) ** k for k in range(1, 5)}
+    model = tf.AdditiveModel("y ~ l(p1) + l(p2) + l(p3) + l(p4)", family=family)
+    assert_allclose(model.fit(data).predict(data), model.fit(centred).predict(centred), atol=1e-3)
+
+
+@every_family
+def test_terms_are_centred_under_the_users_weights(family, rng, tmp_path):
+    data, _ = sample(rng, family)
+    model = tf.AdditiveModel("y ~ l(o) + s(x)", group="f", family=family)
+    model.fit(data, sample_weight=data["w"]).save(tmp_path / "model")
+    for parts in (each.decompose(data) for each in (model, tf.load(tmp_path / "model"))):
+        for name in ("l(o)", "s(x)"):
+            assert_allclose(np.bincount(data["f"], parts[name] * data["w"]), 0, atol=1e-9)

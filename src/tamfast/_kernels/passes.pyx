@@ -153,7 +153,8 @@ def predict(Rows rows, ptrdiff_t start, ptrdiff_t stop, vectors, ptrdiff_t n_vec
                           and source.targets.n_columns == 0)
     with nogil:
         try:
-            open_cursor(&cursor, source, <ptrdiff_t>STRIP if in_place else product_block_rows(source))
+            open_cursor(&cursor, source,
+                        <ptrdiff_t>STRIP if in_place else product_block_rows(source))
             seek(&cursor, start, stop)
             while advance(&cursor):
                 finite &= predict_span(
@@ -165,7 +166,7 @@ def predict(Rows rows, ptrdiff_t start, ptrdiff_t stop, vectors, ptrdiff_t n_vec
 
 
 def predict_few(X, coef, double intercept):
-    """X @ coef + intercept, to `predict`'s bits, for a small float64 matrix and a finite result.
+    """X @ coef + intercept, to `predict`'s bits, if X is small, float64 and finite.
 
     Otherwise None. Opening a row source would cost several times the product.
     """

@@ -200,7 +200,7 @@ cdef inline void tether(Descent* descent, const Reader* reader) noexcept nogil:
     cdef Iterate* iterate = &descent.iterate
     cdef const char* centre = <const char*>iterate.centre
     cdef Measures row = descent.loops.measure(iterate, reader.cursor.zeros, centre, False,
-                                             iterate.coef, centre)
+                                              iterate.coef, centre)
     cdef double pull = (row.product - descent.tally.intercept) / (1 + row.squared_norm)
     descent.loops.add(iterate, -pull, iterate.coef)
     descent.tally.intercept += pull

@@ -91,7 +91,7 @@ def _survey(spec: Specification, section: Section) -> Survey:
 
 def fit_section(fitted: Fitted) -> Section:
     order, sums, smoothed = _formula_order(fitted.layout), fitted.sums, fitted.smoothed
-    return {
+    section = {
         "cross_products": sums.crosses[:, order[:, None], order],
         "shifts": sums.shifts[:, order],
         "row_counts": sums.counts.astype(float),
@@ -100,7 +100,12 @@ def fit_section(fitted: Fitted) -> Section:
         "log_smoothing_weights": smoothed.log_weights,
         "residual_sums_of_squares": smoothed.rss,
         "converged": smoothed.converged.tolist(),
-    } | ({"mixing": fitted.mixing} if fitted.mixing.size else {})
+    }
+    if fitted.mixing.size:
+        section["mixing"] = fitted.mixing
+    if fitted.row_means is not None:
+        section["column_means"] = fitted.row_means[:, order[:-2]]
+    return section
 
 
 def _layout(spec: Specification, survey: Survey, crosses: Any) -> Layout:
@@ -153,9 +158,13 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
         rss=per_group("residual_sums_of_squares"),
         converged=np.array(fit["converged"], bool).reshape(n_groups),
     )
+    fitted = Fitted(layout, sums, smoothed)
+    if "column_means" in fit:
+        means = per_group("column_means", layout.width - 2)
+        fitted = replace(fitted, row_means=means.take(back[:-2], axis=1))
     if "mixing" not in fit:
-        return Fitted(layout, sums, smoothed)
+        return fitted
     unit = np.eye(len(layout.lines.columns))
     mixing = per_group("mixing", *unit.shape)
     _require((np.tril(mixing) == unit).all(), "'mixing' must be unit upper triangular")
-    return Fitted(layout, sums, smoothed, mixing)
+    return replace(fitted, mixing=mixing)

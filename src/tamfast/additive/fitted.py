@@ -15,14 +15,16 @@ from .mixing import GroupSums, no_mixing
 class Fitted:
     """Never changed, so that a model is updated by replacing it, or not at all.
 
-    For a reweighted family, `sums` are those of the last working model. Their lines are
-    under the `mixing`, and the coefficients are not.
+    For a reweighted family, `sums` are those of the last working model, so it also keeps the
+    `row_means` of the design under the user's weights. The lines of both are under the `mixing`,
+    and the coefficients are not.
     """
 
     layout: Layout
     sums: GramStack
     smoothed: Smoothed
     mixing: np.ndarray = field(default_factory=lambda: no_mixing(0))
+    row_means: np.ndarray | None = None
 
     @property
     def group_sums(self) -> GroupSums:
@@ -39,9 +41,10 @@ class Fitted:
     @cached_property
     def column_means(self) -> np.ndarray:
         """(groups, design columns), over the training rows."""
-        ones = self.sums.crosses[:, -1]
-        means = self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1)
-        return self.layout.lines.unmixed_values(means[:, :-2], self.mixing)
+        means, ones = self.row_means, self.sums.crosses[:, -1]
+        if means is None:
+            means = (self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1))[:, :-2]
+        return self.layout.lines.unmixed_values(means, self.mixing)
 
     @cached_property
     def term_means(self) -> np.ndarray:

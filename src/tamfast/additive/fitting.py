@@ -9,7 +9,7 @@ import numpy as np
 from ..data.frames import Frame
 from ..data.progress import progress_bar
 from ..solvers.convergence import ConvergenceWarning
-from ..solvers.smoothing import Smoothed, smooth
+from ..solvers.smoothing import smooth
 from .fitted import Fitted
 from .group_sums import learn_mixing, sum_groups
 from .layout import Layout
@@ -32,7 +32,7 @@ def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: b
             if mixing.size:
                 fitted, outcome = fit_reweighted(reader.mixed(mixing), advance)
         outcome.warn(layout.survey.groups, stacklevel=3)
-        return _finished(layout, GroupSums(*fitted.sums, mixing), fitted.smoothed, stacklevel=3)
+        return _finished(fitted, outcome.thetas, mixing, stacklevel=3)
     with progress_bar(progress, "Summing", table.n_rows, "rows") as advance:
         sums = sum_groups(reader, advance)
     return solve_sums(layout, sums, progress)
@@ -52,16 +52,7 @@ def solve_sums(
             log_weights=keep,
             progress=advance,
         )
-    fitted = _finished(layout, sums, smoothed, stacklevel=4)
-    # In the mixed columns, where the residuals keep their digits.
-    if names := _unresolved_terms(Fitted(layout, sums.grams, smoothed)):
-        warnings.warn(
-            f"{', '.join(names)} nearly but not exactly repeats a factor or a smooth term, too "
-            "closely to tell apart, and was left out; subtract the part that they share",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
-    return fitted
+    return _finished(Fitted(layout, sums.grams, smoothed), smoothed.thetas, sums.mixing, 4)
 
 
 def _unresolved_terms(fitted: Fitted) -> list[str]:
@@ -85,16 +76,23 @@ def _unresolved_terms(fitted: Fitted) -> list[str]:
     return [layout.names[term] for term in lines.terms if is_lost[layout.columns[term]].any()]
 
 
-def _finished(layout: Layout, sums: GroupSums, smoothed: Smoothed, stacklevel: int) -> Fitted:
-    """Checks the solution of the mixed sums, and unmixes it."""
-    thetas = layout.with_own_mean_levels(smoothed.thetas, sums.crosses)
-    if sums.mixing.size:
-        thetas = layout.lines.unmixed_coefs(thetas, sums.mixing)
-    smoothed = replace(smoothed, thetas=thetas)
-    if not np.isfinite(smoothed.thetas).all():
+def _finished(mixed: Fitted, thetas: np.ndarray, mixing: np.ndarray, stacklevel: int) -> Fitted:
+    """Checks the solution of the mixed sums, where residuals keep their digits, and unmixes."""
+    layout, converged = mixed.layout, mixed.smoothed.converged
+    thetas = layout.with_own_mean_levels(thetas, mixed.sums.crosses)
+    if mixing.size:
+        thetas = layout.lines.unmixed_coefs(thetas, mixing)
+    if not np.isfinite(thetas).all():
         raise ValueError("the coefficients overflow float64; rescale the target or the weights")
-    if not smoothed.converged.all():
-        count = np.count_nonzero(~smoothed.converged)
+    if not converged.all():
+        count = np.count_nonzero(~converged)
         message = f"the search for smoothing weights did not converge in {count} group(s)"
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
-    return Fitted(layout, sums.grams, smoothed, sums.mixing)
+    if names := _unresolved_terms(mixed):
+        warnings.warn(
+            f"{', '.join(names)} nearly but not exactly repeats a factor or a smooth term, too "
+            "closely to tell apart, and was left out; subtract the part that they share",
+            ConvergenceWarning,
+            stacklevel=stacklevel + 1,
+        )
+    return replace(mixed, smoothed=replace(mixed.smoothed, thetas=thetas), mixing=mixing)

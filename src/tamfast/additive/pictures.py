@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ..report.panels import Curves, Surface
-from ..solvers.inference.distributions import has_distribution
 from .base import ModelBase
 from .panels import Panels
 from .selection import select_groups, select_terms
@@ -18,7 +17,7 @@ class Pictures(ModelBase):
         """What `plot` draws, as plain data. It needs no plotting library."""
         fitted = self._fitted
         chosen, groups = select_terms(fitted.layout, terms), select_groups(fitted.layout, group)
-        band = level if has_distribution(self._spec.family) else None
+        band = level if self._spec.family.has_distribution else None
         panels = Panels(fitted, groups, band, None if frame is None else self._open(frame))
         return [panel for term in chosen for panel in panels.of(term)]
 

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ..solvers.inference.distributions import log_densities, slope_and_variance
 from ..solvers.inference.noise import log_weights
 from ..solvers.inference.posterior import (
     Diagnostics,
@@ -56,7 +55,7 @@ class Residuals:
         """The residuals on the link scale, and their precisions."""
         if self._family.is_gaussian:
             return self._y - self._mean, self._weights
-        slope, variance = np.maximum(slope_and_variance(self._family, self._mean), 1e-300)
+        slope, variance = np.maximum(self._family.slope_and_variance(self._mean), 1e-300)
         return (self._y - self._mean) / slope, times_weights(
             slope / variance * slope, self._weights
         )
@@ -94,5 +93,5 @@ class Residuals:
         if self._family.is_gaussian:
             return noise.log_likelihood(per_problem_sums(self._rows, log_weights(weights)))
         dispersion = self._per_row(noise.variance)
-        logs = log_densities(self._family, self._y, self._mean, weights, dispersion)
+        logs = self._family.log_densities(self._y, self._mean, weights, dispersion)
         return per_problem_sums(self._rows, np.where(weights > 0, logs, 0))

@@ -1,13 +1,12 @@
 """Fitting an additive model whose family is not Gaussian."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
+from ..data import passes
 from ..data.progress import Advance
 from ..data.threads import single_threaded_blas
-from ..solvers.convergence import ConvergenceWarning
 from ..solvers.reweighting.loop import Outcome, conclude, iterate, reweight
 from ..solvers.reweighting.losses import QuantileLoss, open_loss
 from ..solvers.reweighting.observations import Observations
@@ -23,7 +22,10 @@ _NARROWEST_CORNER, _PRECISION = 1e-5, 1e-6
 
 @single_threaded_blas()
 def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
-    """The fit's sums are those of the expected information at its coefficients."""
+    """The last working model, solved exactly, and the outcome that has the coefficients.
+
+    Its sums are those of the expected information at these coefficients.
+    """
     layout, table = reader.layout, reader.table
     spec, plan = layout.spec, layout.plan
     rows = reader.rows(table.target, table.weights)
@@ -61,13 +63,7 @@ def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
         outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
     sums = working_sums(conclude(loss, outcome))
     smoothed = smooth(plan, sums, None, log_weights=step.log_weights)
-    # This needs the exact solution of the sums, which the search's answer is not.
-    if names := Fitted(layout, sums, smoothed).unresolved_terms():
-        warnings.warn(
-            f"{', '.join(names)} is too nearly a repeat of earlier terms, and was left out; centre "
-            "the columns before taking powers, use p(), or fit with tf.glm",
-            ConvergenceWarning,
-            stacklevel=5,
-        )
-    smoothed = replace(smoothed, thetas=outcome.thetas, converged=step.converged)
-    return Fitted(layout, sums, smoothed), outcome
+    ones = np.eye(1, rows.width, rows.width - 1)
+    totals = np.vstack([passes.product(rows, ones, None, g)[0] for g in range(rows.n_problems)])
+    smoothed = replace(smoothed, converged=step.converged)
+    return Fitted(layout, sums, smoothed, row_means=totals[:, :-2] / totals[:, -1:]), outcome

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..effects import Linear
 from ..report.table import Table, stacked_columns
-from ..solvers.inference.distributions import has_distribution
 from .fitted import Fitted
 from .selection import group_name
 from .uncertainty import Uncertainty
@@ -51,7 +50,7 @@ def summarize(fitted: Fitted, penalties: dict[str, np.ndarray], groups: list[int
     slopes = _slopes(fitted, fitted.smoothed.thetas)
     values = {"edf": fitted.edfs, "slope": slopes}
     notes = []
-    if has_distribution(spec.family):
+    if spec.family.has_distribution:
         own = Uncertainty.of(fitted, "errors")
         values["stderr"] = np.abs(_slopes(fitted, own.stderrs))
         values["p"] = np.pad(own.p_values, [(0, 0), (1, 0)], constant_values=np.nan)

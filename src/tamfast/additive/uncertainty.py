@@ -7,7 +7,6 @@ import numpy as np
 
 from ..data.threads import map_in_threads, single_threaded_blas
 from ..solvers.inference.dependence import probe_terms
-from ..solvers.inference.distributions import require_distribution
 from ..solvers.inference.noise import Noise
 from ..solvers.inference.posterior import Posterior, root_norms
 from ..solvers.inference.terms import term_p_values
@@ -27,7 +26,7 @@ class Uncertainty:
     @classmethod
     def of(cls, fitted: Fitted, wanted: str) -> "Uncertainty":
         """Kept on `fitted`, as its cached properties are, so that it goes when that is replaced."""
-        require_distribution(fitted.layout.spec.family, wanted)
+        fitted.layout.spec.family.require_distribution(wanted)
         if "uncertainty" not in vars(fitted):
             vars(fitted)["uncertainty"] = cls(fitted)
         return vars(fitted)["uncertainty"]

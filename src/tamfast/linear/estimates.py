@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.passes import predict_few
 from ..data.design import Design
 from ..data.threads import single_threaded_blas
 from ..solvers.inference.fits import Inverses
@@ -118,11 +119,20 @@ class Estimates:
         design.require_columns(width - 1)
         return design
 
+    @cached_property
+    def _line(self) -> tuple[np.ndarray, float] | None:
+        """The coefficients and the intercept, if there is one problem with one target."""
+        if self._is_stack or self.groups is not None or not self._single_target:
+            return None
+        return np.ascontiguousarray(self._fits.thetas[0, 0, :-1]), self.intercept
+
     def predict(self, X: Any, *, group: Any = None) -> np.ndarray:
         """``X @ coef + intercept``, block by block: one value per row and target, in row order.
 
         For a batch, X is three-dimensional or comes with `group`, as in the fit.
         """
+        if group is None and (line := self._line) and (out := predict_few(X, *line)) is not None:
+            return out
         out = predict_design(self._open(X, group=group), self._fits.thetas)
         return out[..., 0] if self._single_target else out
 

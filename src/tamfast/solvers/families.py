@@ -25,6 +25,13 @@ class Family:
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     valid_responses: ClassVar[str] = "finite"
 
+    def require_distribution(self, wanted: str) -> None:
+        if not self.has_distribution:
+            raise ValueError(
+                f"the {self.name} family is a loss with no model of the noise, so it gives no "
+                f"{wanted}; refit on resampled rows to see the uncertainty"
+            )
+
     @property
     def is_gaussian(self) -> bool:
         return self.name == "gaussian"

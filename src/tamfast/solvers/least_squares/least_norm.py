@@ -69,7 +69,7 @@ def _keep_the_largest(
     A tiny column's huge coefficient would otherwise have to cancel. Returns the matrix that takes
     the old kept columns' coefficients to the new ones', or None if nothing changed.
     """
-    change, cleaned = None, relations
+    change = None
     for _ in range(4 * len(kept)):
         i, j = divmod(int(np.abs(relations).argmax()), len(dropped))
         pivot = relations[i, j]
