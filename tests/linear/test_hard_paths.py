@@ -168,6 +168,15 @@ def test_a_lasso_of_raw_powers_is_optimal(x, degree, fit_intercept, l1_ratio):
             oracle.assert_centred(coef, intercept)
 
 
+def test_a_path_through_many_columns_and_raw_powers_ends_at_least_squares():
+    rng = np.random.default_rng(0)
+    X, y = powers(np.linspace(2000, 2020, 1000), 5)
+    X = np.hstack([X, rng.normal(size=(len(y), 200))])
+    y += np.sin((X[:, 4] - 2000) / 2)
+    path = tf.lasso_path(X, y, [1e-2, 1e-8, 1e-14, 0], l1_ratio=0.5)
+    assert_allclose(np.sum((path.predict(X)[:, -1] - y) ** 2), tf.solve(X, y).rss, rtol=1e-4)
+
+
 @pytest.mark.parametrize("n_empty", [0, 250])
 def test_lasso_folds_and_estimators_of_raw_powers(n_empty):
     X, y = powers(YEARS, 4)

@@ -91,6 +91,13 @@ def test_rows_of_leverage_near_one_keep_their_loo(rng):
     assert np.isnan(path.loo[2])
 
 
+def test_repeated_rows_beside_a_nearly_proportional_one_keep_their_loo(rng):
+    X = np.outer([3, 3, -1], rng.normal(size=6) * 1e9) + rng.normal(size=(2, 6))[[0, 0, 1]]
+    y, options = np.array([4.8, 5.0, -0.4]), {"fit_intercept": False}
+    expected = refitted_loo(X, y, 1e-6, solve=exact_least_squares, **options)
+    assert_allclose(tf.ridge_path(X, y, [1e-6], **options).loo, expected, rtol=1e-4)
+
+
 def test_ridge_is_linear_in_y_and_blind_to_offsets():
     s1, s2, s3 = factorial(64)
     X, y = np.column_stack([s1 + 1e8, s2, s3]), 2 * s1 - s2 + s3 / 2

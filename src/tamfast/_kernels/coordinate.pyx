@@ -76,10 +76,10 @@ cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const 
             scale = min(scale, l1 / reach)
             conjugate += excess / (2 * net.l2 * factor) * excess if net.l2 * factor else INFINITY
     size = size * size / total
-    hidden[0] = ROUNDING * ROUNDING / weakest * size
+    # Past 1e8, four digits of the coefficients cancel, and a pivot may overstate the curvature.
+    hidden[0] = INFINITY if size > 1e8 else ROUNDING * ROUNDING / weakest * size
     if weakest <= 100 * DAMPING:
-        # Past 1e8, four digits of the coefficients cancel along a pivot that may be all damping.
-        hidden[0] += INFINITY if size > 1e8 else min(blur * blur, (rss + 2 * penalty) / total)
+        hidden[0] += min(blur * blur, (rss + 2 * penalty) / total)
     cdef double gap = penalty + min((1 - scale) * (1 - scale) * rss / 2 - scale * paired,
                                     conjugate - paired)
     return 2 * fabs(gap) / total
@@ -289,6 +289,8 @@ cdef double weakest_pivot(const Descent* descent) noexcept nogil:
     """The least share of a factored column's square that earlier ones leave, less the damping."""
     cdef ptrdiff_t i
     cdef double pivot, weakest = 1
+    if not descent.is_stationary:  # The factor lacks some columns.
+        return UNRESOLVED
     for i in range(descent.factor.size):
         pivot = row_of(&descent.factor, i)[i]
         weakest = min(weakest, pivot * pivot / descent.squares[descent.factor.columns[i]])

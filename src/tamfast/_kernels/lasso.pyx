@@ -17,6 +17,8 @@ from .source cimport Rows
 BATCH_SIZE = BATCH
 # Multiplications in one call, between checks for Ctrl-C.
 cdef double SLICE = 1e8
+# Newton steps that have not converged after so many iterations are held back by their damping.
+cdef ptrdiff_t STALLED = 500
 
 
 def sum_rows(Rows rows, bint shifted, shift, cross):
@@ -103,16 +105,21 @@ cdef class GramPath:
         cdef Descent* descent = &self.descent
         cdef double gap, deadline = descent.spent + SLICE
         cdef double* report
+        cdef bint is_blurred
         with nogil:
             while self.position < self.n_alphas and descent.spent < deadline:
                 self.net.l1 = self.alphas[self.position] * self.l1_ratio
                 self.net.l2 = self.alphas[self.position] * (1 - self.l1_ratio)
                 gap = iterate(descent, &self.net, self.n_iter == 0)
                 self.n_iter += 1
-                if not (gap > descent.hidden or gap + descent.hidden <= self.tol):
-                    gap, self.is_undecided = INFINITY, True
-                elif gap + descent.hidden > self.tol and self.n_iter < self.max_iter:
-                    continue
+                if not gap + descent.hidden <= self.tol:
+                    is_blurred = not gap > descent.hidden
+                    if descent.is_stationary and (is_blurred or self.n_iter >= STALLED):
+                        gap, self.is_undecided = INFINITY, True
+                    elif self.n_iter < self.max_iter:
+                        if is_blurred:  # Only the factor's pivots can tell what is hidden.
+                            descent.factor.credit += descent.factor.credit + descent.n * descent.n
+                        continue
                 memcpy(self.coefs + self.position * descent.n, descent.coef,
                        descent.n * sizeof(double))
                 report = self.reports + 3 * self.position

@@ -22,6 +22,7 @@ from ..solvers.lasso.problem import (
     solve_paths,
 )
 from ..solvers.lasso.wide import WideProblem
+from ..solvers.triangles import power_of_two_near
 from .lasso import LassoFit, open_design, read_alphas, suits_gram, warn_unless_converged
 
 # A fold's training problem, and the function from (coef, intercept) to its test error.
@@ -77,6 +78,7 @@ def _test_errors(
 
 def _choose(errors: np.ndarray) -> tuple[int, int, int]:
     """From (l1_ratios, alphas, folds): the best l1_ratio, its best alpha, and its 1-se alpha."""
+    errors = errors / power_of_two_near(errors.max())  # Their squares must not overflow.
     means, n_folds = errors.mean(axis=2), errors.shape[2]
     ratio, best = divmod(int(means.argmin()), means.shape[1])
     spread = errors[ratio, best].std() / np.sqrt(max(n_folds - 1, 1))

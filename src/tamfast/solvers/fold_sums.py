@@ -83,7 +83,7 @@ class Fold:
         vectors = vectors.reshape(-1, len(sums.shift))
         rss = np.einsum("ij,ij->i", vectors @ sums.matrix, vectors)
         squares = np.maximum(sums.matrix.diagonal(), self._test @ self._cells.squares)
-        cancelled = rss < _CANCELLED * (vectors**2 @ squares)
+        cancelled = rss < _CANCELLED * np.sum((vectors * np.sqrt(squares)) ** 2, axis=1)
         if cancelled.any():
             rss[cancelled] = sum(
                 self._test[cell] * self._rss_of_rows(cell, vectors[cancelled], sums.shift)

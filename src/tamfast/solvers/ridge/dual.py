@@ -33,6 +33,7 @@ class _Spectrum(NamedTuple):
     vectors: np.ndarray
     gains: np.ndarray | float
     combine: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    blur: float = 0.0  # The error of the vectors whose values are zero.
 
 
 class _Contrasts:
@@ -72,7 +73,7 @@ def fit_dual(
     if spectrum is None:
         design.check_values()
         spectrum = _by_svd(X, contrasts)
-    values, vectors, gains, combine = spectrum
+    values, vectors, gains, combine, blur = spectrum
 
     origin = y[0] * fit_intercept
     targets = contrasts.reduce(y - origin).T @ vectors
@@ -93,7 +94,7 @@ def fit_dual(
     edf = fit_intercept + ((values / sizes) ** 2).sum(axis=1)
     on_rows = contrasts.expand(vectors)
     # Rounding must not tie a row to directions that only other rows have.
-    on_rows[np.ix_((on_rows[:, is_null] ** 2).sum(axis=1) < 1e-22, is_null)] = 0
+    on_rows[np.ix_((on_rows[:, is_null] ** 2).sum(axis=1) < max(blur, 1e-11) ** 2, is_null)] = 0
     # Only the ratios of the unfitted shares count, so they are kept clear of underflow.
     left = (sizes.min(axis=1, keepdims=True, initial=np.inf) / sizes * 1e75) ** 2
     errors = targets * left[:, None] @ on_rows.T / (left @ on_rows.T**2)[:, None]
@@ -130,5 +131,5 @@ def _by_svd(X: Any, contrasts: _Contrasts) -> _Spectrum:
     dense = dense - origin
     mean = origin + contrasts.shares @ dense
     about_origin = Sums(origin, np.array([[(contrasts.roots**2).sum()]]), d, n)
-    vectors, values, right = graded_svd(contrasts.reduce(dense), about_origin)
-    return _Spectrum(values, vectors, values, lambda duals: (duals @ right.T, mean))
+    vectors, values, right, blur = graded_svd(contrasts.reduce(dense), about_origin)
+    return _Spectrum(values, vectors, values, lambda duals: (duals @ right.T, mean), blur)

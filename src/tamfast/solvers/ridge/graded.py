@@ -12,10 +12,10 @@ from ..triangles import column_norms, solve_triangle
 _MILD_GRADING = 1e3
 
 
-def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """U (m, m), s (m,) and V (d, m) of a factor (m, d) of the centred columns in `sums`.
 
-    Singular values that are rounding error are zero.
+    Singular values that are rounding error are zero. Last comes the error of their vectors in U.
     """
     if not np.isfinite(matrix).all():
         raise ValueError(TOO_LARGE)
@@ -28,8 +28,10 @@ def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, 
         basis, triangle = scipy.linalg.qr(stairs.T[order] / sizes, mode="economic")
         rotation, values[:rank], turn = _lower_svd(triangle.T, sizes[:, None])
         left[:, :rank], right[order, :rank] = left[:, :rank] @ rotation, basis @ turn
-    values[values <= column_norms(right * noise[:, None])] = 0
-    return left, values, right
+    floors = column_norms(right * noise[:, None])
+    values[values <= floors] = 0
+    # The noise levels are a hundred times the rounding error.
+    return left, values, right, (floors[values > 0] / values[values > 0]).max(initial=0) / 100
 
 
 def _lower_svd(lower: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

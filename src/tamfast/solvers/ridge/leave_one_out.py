@@ -41,12 +41,14 @@ def leave_one_out(
     directions = [np.pad(band.basis.T, [(0, 0), (0, k)]) for band in bands]
     vectors = np.vstack([residuals.reshape(n_fits * k, -1), *directions])
     level = np.eye(1, d + k + 1, d + k) * fit_intercept / np.sqrt(sums.total_weight)
-    vectors = np.vstack([np.column_stack([vectors, -vectors @ offset]), level])
-    shrinkage = np.zeros((n_fits, len(vectors) - n_fits * k))
-    shrinkage[:, -1], first = 1, 0
+    # The last, empty vector leaves a row for ones, so that one product gives 1 - leverage.
+    vectors = np.vstack([np.column_stack([vectors, -vectors @ offset]), level, 0 * level])
+    to_slack = np.zeros((n_fits, len(vectors) - n_fits * k))
+    to_slack[:, -2:], first = (-1, 1), 0
     for band in bands:
-        shrinkage[band.members, first : first + band.basis.shape[1]] = band.shrinkage
+        to_slack[band.members, first : first + band.basis.shape[1]] = -band.shrinkage
         first += band.basis.shape[1]
+    weakest = strengths.argmin()  # Every row's leverage is highest there.
 
     row_cost = len(vectors) * (1 + 0.04 * (design.rows.n_nonzero + n_fits))
     split = Split(0, n_rows, n_rows * row_cost, grain=_FEWEST_BLOCK_ROWS)
@@ -58,14 +60,13 @@ def leave_one_out(
         for rows, projected in _projections(design, sums.shift, vectors, start, stop):
             errors = projected[: n_fits * k].reshape(n_fits, k, -1)
             coordinates = projected[n_fits * k :]
-            slack = shrinkage @ np.square(coordinates, out=coordinates)
-            np.subtract(1, slack, out=slack)
-            if slack.min() < _LEAST_SLACK:
-                found = np.flatnonzero(slack.min(axis=0) < _LEAST_SLACK)
+            np.square(coordinates, out=coordinates)[-1] = 1
+            slack = to_slack @ coordinates
+            if len(found := np.flatnonzero(slack[weakest] < _LEAST_SLACK)):
                 pivotal.append(rows.start + found)
                 slack[:, found] = np.inf
             errors /= slack[:, None]
-            totals[slot] += np.einsum("fki,fki->fk", errors, errors)
+            totals[slot] += (errors[..., None, :] @ errors[..., None])[..., 0, 0]
             if out is not None:
                 out[..., rows] = errors
 
