@@ -144,7 +144,7 @@ def check_ridge(seed):
 
 
 @pytest.mark.parametrize("check", [check_lasso, check_ridge])
-@pytest.mark.parametrize("seed", [*range(30), 87, 121, 287, 423, 1070])
+@pytest.mark.parametrize("seed", [*range(30), 87, 121, 183, 287, 423, 1070])
 def test_hard_problems(check, seed):
     check(seed)
 

@@ -220,9 +220,12 @@ cdef class ColumnDescent:
                 corr[j] = self.dot(j, residual) - level * self.offsets[j]
 
     def gap(self, coefs, corrs, double rss, double total):
+        """Infinite where the coefficients cancel too far for it to be known."""
         cdef double hidden
-        return relative_gap(&self.net, self.n, <double*>address(coefs), <double*>address(corrs),
-                            self.squares, rss, total, 1, &hidden)
+        cdef double gap = relative_gap(&self.net, self.n, <double*>address(coefs),
+                                       <double*>address(corrs), self.squares, rss, total, 1,
+                                       &hidden)
+        return gap if isfinite(hidden) else INFINITY
 
 
 def correlate_dense(X, residuals, corrs):

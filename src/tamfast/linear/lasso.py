@@ -38,7 +38,7 @@ class LassoFit:
     gap : float or array (k,)
         The duality gap over the objective with no coefficients. It bounds the objective's excess.
     n_iter : int or array (k,)
-        Sweeps over the coefficients.
+        Sweeps over the coefficients, or steps of the active-set method.
     converged : bool or array (k,)
         Whether `gap` is within `tol`.
     feature_names : list or None
@@ -187,7 +187,8 @@ def lasso(
 
     It stops when the duality gap is at most `tol` times the objective with no coefficients. A tall
     X takes O(n d^2) time, or less if few coefficients are kept, and O(d^2) memory. Of a wide one
-    only the columns near the solution are copied. Columns are not standardized.
+    only the columns near the solution are copied. Columns are not standardized. Where they are too
+    nearly dependent for cross-products, an active-set method on a QR factor finishes the fit.
 
     Parameters
     ----------

@@ -6,10 +6,12 @@ from scipy.linalg import lapack
 
 from ..least_squares.factorization import noise_levels
 from ..sums import TOO_LARGE, Sums
-from ..triangles import column_norms, solve_triangle
+from ..triangles import column_norms, invert_triangle, solve_triangle
 
 # Up to this ratio of sizes the usual SVD keeps ten digits, and is much quicker than Jacobi's.
 _MILD_GRADING = 1e3
+# Noise levels are so many times the rounding error.
+_NOISE_MARGIN = 100
 
 
 def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
@@ -20,7 +22,7 @@ def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, 
     if not np.isfinite(matrix).all():
         raise ValueError(TOO_LARGE)
     noise = noise_levels(column_norms(matrix), sums)
-    left, stairs, pivots = _staircase(matrix.copy(), noise)
+    left, stairs, pivots = _staircase(matrix.copy(), noise.copy())
     values, right = np.zeros(len(left)), np.zeros(matrix.shape[::-1])
     if rank := len(stairs):
         order = np.append(pivots, np.setdiff1d(np.arange(len(right)), pivots))
@@ -30,8 +32,12 @@ def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, 
         left[:, :rank], right[order, :rank] = left[:, :rank] @ rotation, basis @ turn
     floors = column_norms(right * noise[:, None])
     values[values <= floors] = 0
-    # The noise levels are a hundred times the rounding error.
-    return left, values, right, (floors[values > 0] / values[values > 0]).max(initial=0) / 100
+    return (
+        left,
+        values,
+        right,
+        (floors[values > 0] / values[values > 0]).max(initial=0) / _NOISE_MARGIN,
+    )
 
 
 def _lower_svd(lower: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,4 +70,10 @@ def _staircase(matrix: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.nd
         matrix[rank:, order] = rest
         # Rows from the first false pivot on are factored again.
         pivots = np.append(pivots, order[: np.append(is_noise.diagonal(), True).argmax()])
+        # A difference of much longer columns carries their rounding error too.
+        blurs = column_norms(invert_triangle(matrix[: len(pivots), pivots] / noise[pivots]))
+        if len(false := np.flatnonzero(blurs[rank:] > _NOISE_MARGIN)):
+            first = rank + false[0]
+            noise[pivots[first]] = 2 * abs(matrix[first, pivots[first]])
+            pivots = pivots[:first]
     return basis, matrix[:rank], pivots
