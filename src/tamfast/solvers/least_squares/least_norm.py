@@ -6,8 +6,8 @@ from ..triangles import column_norms, invert_triangle, qr_triangle, solve_triang
 
 # A dropped column may be this many times a kept one before the two change places.
 _LARGEST_RELATION = 100.0
-# The error bounds are loose, so an exchange zeroes only what it also cancels to this share.
-_CANCELLED = 1e-3
+# The noise levels have a wide margin. An exchange that zeroed all below them would lose real terms.
+_LIKELY_SHARE = 0.03
 
 
 def least_norm_expansion(
@@ -81,10 +81,9 @@ def _keep_the_largest(
         relations[:, j], errors[:, j], relations[i, j] = 0, 0, 1
         row, step = relations[i] / pivot, change[i] / pivot
         row_errors = (errors[i] + np.abs(row) * column_errors[i]) / abs(pivot)
-        before = np.abs(relations)
         relations -= np.outer(column, row)
         errors += np.outer(np.abs(column), row_errors) + np.outer(column_errors, np.abs(row))
-        relations[np.abs(relations) <= np.minimum(errors, _CANCELLED * before)] = 0
+        relations[np.abs(relations) <= _LIKELY_SHARE * errors] = 0
         change -= np.outer(column, step)
         relations[i], errors[i], change[i] = row, row_errors, step
         errors[relations == 0] = 0
