@@ -17,6 +17,8 @@ cdef ptrdiff_t gram_block_rows(const Source* source) noexcept nogil:
     Chosen on the benchmark topic `arrays`.
     """
     cdef ptrdiff_t n_dense = source.width - source.n_sparse
+    if source.width <= 6:
+        return 512
     return 128 if source.width <= 44 and source.n_rows > 256 else 256 if n_dense <= 160 else 512
 
 

@@ -5,7 +5,19 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 from libc.stdlib cimport malloc
 from libc.string cimport memset, strchr, strlen
 
-from .simd cimport padded
+from .simd cimport TOGETHER, padded
+
+
+cdef extern from * nogil:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #define prefer_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
+    #else
+    #define prefer_huge_pages(start, size) 0
+    #endif
+    """
+    int prefer_huge_pages(void* start, size_t size)
 
 ctypedef fused number:
     double
@@ -36,6 +48,8 @@ cdef void* allocate(size_t n_bytes) except NULL nogil:
     if memory == NULL:
         with gil:
             raise MemoryError(f"cannot allocate {n_bytes:,} bytes of work space")
+    if n_bytes >= 1 << 22:  # As NumPy does for its arrays.
+        prefer_huge_pages(<void*>((<size_t>memory | 4095) + 1), n_bytes - 4096)
     return memory
 
 
@@ -160,17 +174,24 @@ cdef void multiply_matrix(const Kernels* simd, const Matrix* matrix, const Span*
                           const double* coef, double* out, double* work) noexcept nogil:
     """out = the span's rows times `coef`. Both buffers hold a padded column."""
     cdef const Column* column = matrix.columns
-    cdef ptrdiff_t j
+    cdef const char* starts[TOGETHER]
+    cdef ptrdiff_t j = 0
+    cdef int count, is_float32
     if matrix.n_columns > 1 and packs_floats(column, matrix.column_stride):
         simd.multiply_rows(start_of(column, span), column.stride, span.index,
                            column.kind == FLOAT32, span.count, matrix.n_columns, coef, out)
         return
     memset(out, 0, padded(span.count) * sizeof(double))
-    for j in range(matrix.n_columns):
-        column = matrix.columns + j
-        if span.index == NULL and packs_floats(column, column.stride):
-            simd.add_column(start_of(column, span), column.kind == FLOAT32, span.count, coef[j],
-                            out)
-        else:
+    while j < matrix.n_columns:
+        column, count = matrix.columns + j, 0
+        while (span.index == NULL and count < TOGETHER and j + count < matrix.n_columns
+               and column[count].kind == column.kind
+               and packs_floats(column, column[count].stride)):
+            starts[count] = start_of(column + count, span)
+            count += 1
+        is_float32 = count > 0 and column.kind == FLOAT32
+        if count == 0:
             read_column(simd, column, span, 0, work)
-            simd.add_column(<const char*>work, False, span.count, coef[j], out)
+            starts[0], count = <const char*>work, 1
+        simd.add_columns(starts, count, is_float32, span.count, coef + j, out)
+        j += count

@@ -40,11 +40,10 @@ directives = [
 ]
 
 modules = [
-  'simd', 'columns', 'cursor', 'source', 'blocks', 'passes', 'labels', 'sparse', 'single',
-  'tiles', 'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd', 'visits', 'glm',
-  'moments',
-  'basis', 'features', 'terms', 'ranges', 'reduction', 'criteria', 'smoothing',
-  'newton', 'quadratics', 'statistics',
+  'simd', 'workers', 'columns', 'cursor', 'source', 'blocks', 'passes', 'predict', 'labels',
+  'sparse', 'single', 'tiles', 'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd',
+  'visits', 'moments', 'glm', 'newton', 'quadratics', 'statistics', 'basis', 'features', 'terms',
+  'ranges', 'reduction', 'criteria', 'smoothing',
 ]
 foreach name : modules
   py.extension_module(

@@ -1,32 +1,36 @@
 from numpy import ndarray
 
 from .source import Rows
+from .workers import Task
 
-class Pass:
-    def __init__(self, rows: Rows, multiplies_columns: bool = False) -> None: ...
-    def estimate_shifts(self, first: int, last: int, shifts: ndarray) -> None: ...
-    def accumulate(
+class Pass(Task): ...
+
+class Shifts(Pass):
+    def __init__(self, rows: Rows, shifts: ndarray) -> None: ...
+
+class CrossProducts(Pass):
+    def __init__(
         self,
-        start: int,
-        stop: int,
+        rows: Rows,
         shifts: ndarray,
         crosses: ndarray,
         counts: ndarray,
-        shared_problem: int,
-        own_cross: ndarray | None,
-    ) -> int: ...
-    def product(
-        self, start: int, stop: int, shift: ndarray | None, vectors: ndarray, out: ndarray
+        spares: ndarray,
+        edges: list[int],
     ) -> None: ...
-    def exact_product(self, start: int, stop: int, vectors: ndarray, out: ndarray) -> None: ...
-    def densify(
-        self, start: int, stop: int, shift: ndarray | None, weighted: bool, out: ndarray
-    ) -> None: ...
-    def triangularize(self, start: int, stop: int, shift: ndarray, factor: ndarray) -> None: ...
+    def finish(self) -> None: ...
 
-def symmetrize(crosses: ndarray) -> None: ...
+class Products(Pass):
+    def __init__(
+        self, rows: Rows, shift: ndarray | None, vectors: ndarray, parts: ndarray
+    ) -> None: ...
+
+class Columns(Pass):
+    def __init__(
+        self, rows: Rows, shift: ndarray | None, weighted: bool, first: int, out: ndarray
+    ) -> None: ...
+
+class Triangle(Pass):
+    def __init__(self, rows: Rows, shift: ndarray, factor: ndarray) -> None: ...
+
 def round_exact_products(parts: ndarray, shift: ndarray, out: ndarray) -> None: ...
-def predict(
-    rows: Rows, start: int, stop: int, vectors: ndarray, n_vectors: int, out: ndarray
-) -> bool: ...
-def predict_few(X: object, coef: ndarray, intercept: float) -> ndarray | None: ...

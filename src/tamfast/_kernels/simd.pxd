@@ -2,6 +2,7 @@ cdef extern from "simd.h" nogil:
     enum:
         PAD "TF_PAD"
         RUN "TF_RUN"
+        TOGETHER "TF_TOGETHER"
 
     ctypedef struct Block "tf_block":
         ptrdiff_t n_rows, n_padded, ld, n_sparse, n_dense, n_runs
@@ -25,13 +26,15 @@ cdef extern from "simd.h" nogil:
         void (*copy)(const char*, int, ptrdiff_t, double, double*) noexcept nogil
         void (*multiply_rows)(const char*, ptrdiff_t, const ptrdiff_t*, int, ptrdiff_t, ptrdiff_t,
                               const double*, double*) noexcept nogil
-        void (*add_column)(const char*, int, ptrdiff_t, double, double*) noexcept nogil
+        void (*add_columns)(const char**, int, int, ptrdiff_t, const double*,
+                            double*) noexcept nogil
         int (*add_finite)(const double*, ptrdiff_t, double, double*) noexcept nogil
         ptrdiff_t (*weigh)(Block*, const double*, double*) noexcept nogil
         void (*syrk)(const Block*, double*, ptrdiff_t, const Lookahead*) noexcept nogil
         void (*round_to_singles)(const Block*, float*, ptrdiff_t) noexcept nogil
         void (*syrk_singles)(const Block*, double*, ptrdiff_t, const Lookahead*) noexcept nogil
         void (*scatter)(const Block*, const double*, ptrdiff_t, double*, ptrdiff_t) noexcept nogil
+        int (*factor)(ptrdiff_t, double*, ptrdiff_t) noexcept nogil
         void (*multiply)(const Block*, const double*, double*) noexcept nogil
         void (*correlate)(const Block*, const double*, double*) noexcept nogil
         double (*dot)(ptrdiff_t, const double*, const double*) noexcept nogil

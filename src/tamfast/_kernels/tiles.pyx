@@ -1,72 +1,63 @@
-"""Cholesky at every size: a plain loop, LAPACK, or tiles shared among our own threads."""
+"""Cholesky at every size: a SIMD loop, LAPACK, or tiles shared among our own threads."""
 from libc.math cimport sqrt
 
 from . cimport _blas
+from .simd cimport kernels
+from .workers cimport Task
 
-# LAPACK's set-up outweighs its arithmetic up to the first order, and threads pay from the second
-# (benchmark topics `arrays` and `sweep`).
+# From this order threads pay (benchmark topic `sweep`). Below it LAPACK is slower than our loop,
+# and would wake its own threads.
 cdef enum:
-    SMALL_ORDER = 40
-    LARGE_ORDER = 700
-    TILE = 192
+    LARGE_ORDER = 300
+    SHARES = 192
 
 
-cdef class Step:
+cdef class Step(Task):
     """What one factored tile on the diagonal takes from the `n_rest` columns after it."""
     cdef double* corner
-    cdef ptrdiff_t n_rest, ld
+    cdef ptrdiff_t tile, n_rest, ld
+    cdef bint is_solved
 
-    def solve(self, slot, ptrdiff_t first, ptrdiff_t last):
-        cdef ptrdiff_t start = first * TILE, stop = min(last * TILE, self.n_rest)
-        with nogil:
-            _blas.trsm(True, TILE, stop - start, self.corner, self.ld, self.corner + TILE + start,
-                       self.ld)
-
-    def update(self, slot, ptrdiff_t first, ptrdiff_t last):
-        """Shares of the triangle with equal areas, out of `TILE` in all."""
-        cdef ptrdiff_t n = self.n_rest, ld = self.ld
-        cdef ptrdiff_t start = <ptrdiff_t>(n * sqrt(<double>first / TILE))
-        cdef ptrdiff_t stop = <ptrdiff_t>(n * sqrt(<double>last / TILE))
-        cdef double* panel = self.corner + TILE
-        cdef double* rest = panel + TILE * ld
-        with nogil:
-            _blas.gemm(True, False, start, stop - start, TILE, -1, panel, ld, panel + start, ld, 1,
-                       rest + start, ld)
-            _blas.syrk(True, stop - start, TILE, -1, panel + start, ld, 1, rest + start * (ld + 1),
-                       ld)
+    cdef int run(self, ptrdiff_t slot, ptrdiff_t first, ptrdiff_t last) except -1 nogil:
+        """Out of `SHARES`: equal widths of the tile's rows, then equal areas of the triangle."""
+        cdef ptrdiff_t n = self.n_rest, ld = self.ld, tile = self.tile
+        cdef ptrdiff_t start = n * first // SHARES, stop = n * last // SHARES
+        cdef double* panel = self.corner + tile
+        cdef double* rest = panel + tile * ld
+        if not self.is_solved:
+            _blas.trsm(True, tile, stop - start, self.corner, ld, panel + start, ld)
+            return 0
+        start = <ptrdiff_t>(n * sqrt(<double>first / SHARES))
+        stop = <ptrdiff_t>(n * sqrt(<double>last / SHARES))
+        _blas.gemm(True, False, start, stop - start, tile, -1, panel, ld, panel + start, ld, 1,
+                   rest + start, ld)
+        _blas.syrk(True, stop - start, tile, -1, panel + start, ld, 1, rest + start * (ld + 1), ld)
+        return 0
 
 
 cdef int decompose(ptrdiff_t n, double* a, PyObject* run) except -1 nogil:
     """Overwrites a with R, where R'R = a. Not zero if a is not positive definite.
 
+    The lower triangle is spoiled.
     `run(n_items, cost, work)` shares work among threads; with NULL the GIL is never taken.
     """
-    cdef ptrdiff_t i, j, k, done = 0, ld = n
-    cdef double pivot, multiple
-    if n <= SMALL_ORDER:
-        for k in range(n):
-            if not a[k * ld + k] > 0:
-                return 1
-            pivot = 1 / a[k * ld + k]
-            for i in range(k + 1, n):
-                multiple = a[k * ld + i] * pivot
-                for j in range(i, n):
-                    a[i * ld + j] -= multiple * a[k * ld + j]
-            pivot = sqrt(pivot)
-            for j in range(k, n):
-                a[k * ld + j] *= pivot
-        return 0
+    cdef ptrdiff_t tile, done = 0, ld = n
     while run != NULL and n - done >= LARGE_ORDER:
-        if _blas.potrf(TILE, a + done * (ld + 1), ld):
+        tile = min(max((n - done) // 96 * 8, 48), 192)
+        if kernels().factor(tile, a + done * (ld + 1), ld):
             return 1
         with gil:
-            eliminate(<object>run, a + done * (ld + 1), n - done - TILE, ld)
-        done += TILE
+            eliminate(<object>run, a + done * (ld + 1), tile, n - done - tile, ld)
+        done += tile
+    if n - done < LARGE_ORDER:
+        return kernels().factor(n - done, a + done * (ld + 1), ld)
     return _blas.potrf(n - done, a + done * (ld + 1), ld) != 0
 
 
-cdef void eliminate(run, double* corner, ptrdiff_t n_rest, ptrdiff_t ld):
+cdef void eliminate(run, double* corner, ptrdiff_t tile, ptrdiff_t n_rest, ptrdiff_t ld):
     cdef Step step = Step()
-    step.corner, step.n_rest, step.ld = corner, n_rest, ld
-    run((n_rest + TILE - 1) // TILE, 0.015 * TILE * TILE * n_rest, step.solve)
-    run(TILE, 0.01 * TILE * n_rest * n_rest, step.update)
+    step.corner, step.tile, step.n_rest, step.ld = corner, tile, n_rest, ld
+    step.calls_blas = True
+    run(SHARES, 0.03 * tile * tile * n_rest, step)
+    step.is_solved = True
+    run(SHARES, 0.012 * tile * n_rest * n_rest, step)

@@ -13,9 +13,7 @@ from .mixing import GroupSums, Lines, no_mixing
 
 def shifts_for(layout: Layout, rows: Rows) -> np.ndarray:
     """A shift is absorbed by the intercept, which is free to only if it has no penalty."""
-    if layout.plan.has_free_directions(0):
-        return passes.estimate_shifts(rows)
-    return np.zeros((rows.n_problems, rows.width))
+    return passes.estimate_shifts(rows, layout.plan.has_free_directions(0))
 
 
 def sum_groups(reader: Reader, progress: Advance | None = None) -> GroupSums:

@@ -1,6 +1,8 @@
-"""Refusing work that cannot fit, before any of it is allocated."""
+"""Refusing work that cannot fit, before any of it is allocated, and reusing what does."""
 
 import functools
+
+import numpy as np
 
 _ALWAYS_FITS = 2**28
 
@@ -10,6 +12,16 @@ def _total_bytes() -> int:
     import psutil
 
     return psutil.virtual_memory().total
+
+
+@functools.cache
+def reuse_work_space() -> None:
+    """Frees one large, untouched array, after which glibc keeps smaller ones for the next call.
+
+    Until a program has freed such an array, every call gets new pages, and faulting those in
+    takes two thirds of a solve with some hundreds of columns.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def spare_bytes(needed: float) -> float:

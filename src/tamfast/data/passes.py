@@ -8,11 +8,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from .._kernels import passes as kernel
-from .._kernels.passes import Pass, round_exact_products, symmetrize
+from .._kernels.predict import Prediction
 from .._kernels.source import Rows
 from .memory import require_gram_memory, room_for
 from .progress import Advance
-from .threads import MOST_THREADS, WORTH_A_THREAD, Split
+from .threads import MOST_THREADS, Split
 
 _GRAIN = 256
 
@@ -21,14 +21,16 @@ def _split(
     rows: Rows, problem: int | None, row_cost: float, most_threads: int = MOST_THREADS
 ) -> Split:
     start, stop = (0, rows.n_positions) if problem is None else rows.span(problem)
-    return Split(start, stop, (stop - start) * row_cost, grain=_GRAIN, most_threads=most_threads)
+    cost = (stop - start) * row_cost
+    return Split(start, stop, cost, grain=_GRAIN, most_threads=most_threads, is_compiled=True)
 
 
-def estimate_shifts(rows: Rows) -> np.ndarray:
-    """(problems, width): the dense columns' means over a few rows, and zero for the others."""
-    shifts = np.empty((rows.n_problems, rows.width))
-    split = Split(0, rows.n_problems, rows.n_problems * 40 * rows.read_cost)
-    split.run(lambda slot, first, last: Pass(rows).estimate_shifts(first, last, shifts))
+def estimate_shifts(rows: Rows, centre: bool = True) -> np.ndarray:
+    """(problems, width): zeros, or to `centre`, the dense columns' means over a few rows."""
+    shifts = np.zeros((rows.n_problems, rows.width))
+    if centre:
+        cost = rows.n_problems * 40 * rows.read_cost
+        Split(0, rows.n_problems, cost).run(kernel.Shifts(rows, shifts))
     return shifts
 
 
@@ -43,23 +45,10 @@ def cross_products(
     spare = room_for(reserved + 2 * MOST_THREADS, 8 * width * width) - reserved
     split = _split(rows, None, rows.gram_cost, 2 + spare // 2)
     crosses, counts = np.zeros((n_problems, width, width)), np.zeros(n_problems)
-    shared = [-1] + [rows.problem_at(edge) for edge in split.edges[1:-1]]
-    own_crosses = [None if problem < 0 else np.zeros((width, width)) for problem in shared]
-    own_counts = [0] * len(shared)
-
-    def work(slot: int, start: int, stop: int) -> None:
-        own_counts[slot] += Pass(rows, True).accumulate(
-            start, stop, shifts, crosses, counts, shared[slot], own_crosses[slot]
-        )
-        if progress:
-            progress(stop - start)
-
-    split.run(work)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for problem, cross, count in zip(shared[1:], own_crosses[1:], own_counts[1:], strict=True):
-            crosses[problem] += cross
-            counts[problem] += count
-    symmetrize(crosses)
+    spares = np.zeros((split.n_threads - 1, width * width + 8))
+    task = kernel.CrossProducts(rows, shifts, crosses, counts, spares, split.edges)
+    split.run(task, progress)
+    task.finish()
     return crosses, counts
 
 
@@ -68,16 +57,9 @@ def predict(rows: Rows, vectors: np.ndarray, out: np.ndarray) -> bool:
 
     Rows in no group are left as they were. Returns whether every value written is finite.
     """
-    vectors = np.ascontiguousarray(vectors, dtype=np.float64)
-    n_vectors = vectors.shape[1]
-    row_cost = rows.read_cost * (0.3 + n_vectors / 5) + n_vectors
-    if row_cost * rows.n_positions < WORTH_A_THREAD:
-        return kernel.predict(rows, 0, rows.n_positions, vectors, n_vectors, out)
-    finite = []
-    _split(rows, None, row_cost).run(
-        lambda slot, a, b: finite.append(kernel.predict(rows, a, b, vectors, n_vectors, out))
-    )
-    return all(finite)
+    task, n_vectors = Prediction(rows, np.ascontiguousarray(vectors, float), out), vectors.shape[1]
+    _split(rows, None, rows.read_cost * (0.3 + n_vectors / 5) + n_vectors / 4).run(task)
+    return task.is_finite
 
 
 def product(
@@ -90,7 +72,7 @@ def product(
     vectors = np.ascontiguousarray(vectors, dtype=np.float64)
     split = _split(rows, problem, rows.read_cost * (1 + len(vectors) / 4))
     parts = np.zeros((split.n_threads, len(vectors), rows.width + 1))
-    split.run(lambda slot, a, b: Pass(rows).product(a, b, shift, vectors, parts[slot]))
+    split.run(kernel.Products(rows, shift, vectors, parts))
     total = parts.sum(axis=0)
     return total[:, :-1], total[:, -1]
 
@@ -102,9 +84,9 @@ def exact_product(
     vectors = np.ascontiguousarray(vectors, dtype=np.float64)
     split = _split(rows, problem, rows.read_cost * (1 + len(vectors)))
     parts = np.zeros((split.n_threads, len(vectors), 2, rows.width + 1))
-    split.run(lambda slot, a, b: Pass(rows).exact_product(a, b, vectors, parts[slot]))
+    split.run(kernel.Products(rows, None, vectors, parts))
     total = np.empty((len(vectors), rows.width + 1))
-    round_exact_products(parts, shift, total)
+    kernel.round_exact_products(parts, shift, total)
     return total[:, :-1], total[:, -1]
 
 
@@ -113,7 +95,7 @@ def dense_block(
 ) -> np.ndarray:
     """Z, or sqrt(W) Z, at these positions: (stop - start, width) in Fortran order."""
     columns = np.empty((rows.width, stop - start))
-    Pass(rows).densify(start, stop, shift, weighted, columns)
+    kernel.Columns(rows, shift, weighted, start, columns)(0, start, stop)
     return columns.T
 
 
@@ -133,12 +115,12 @@ def triangular_factor(rows: Rows, shift: np.ndarray, problem: int = 0) -> np.nda
     stacks: list[list[tuple[np.ndarray, int]]] = [[] for _ in range(split.n_threads)]
 
     def work(slot: int, start: int, stop: int) -> None:
-        stack, reader = stacks[slot], Pass(rows, True)
+        stack = stacks[slot]
         for first in range(start, stop, leaf_rows):
             last = min(first + leaf_rows, stop)
             is_open = stack and stack[-1][1] < leaf_rows
             triangle, count = stack.pop() if is_open else (np.zeros((width, width), order="F"), 0)
-            reader.triangularize(first, last, shift, triangle.T)
+            kernel.Triangle(rows, shift, triangle.T)(0, first, last)
             count += last - first
             while stack and stack[-1][1] < 2 * count:
                 earlier, earlier_count = stack.pop()

@@ -6,13 +6,20 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ContextDecorator, contextmanager
+from contextlib import ContextDecorator, contextmanager, nullcontext
 from typing import Any
+
+from .._kernels.workers import Task, Worker
+from .memory import reuse_work_space
+from .progress import Advance
+
+Work = Callable[[int, int, int], object]
 
 # Costs are rough single-thread times in nanoseconds, worked out from shapes and never measured,
 # so that the same input is always split the same way.
 WORTH_A_THREAD = 150_000
+# A compiled `Task` needs no GIL, and repays a thread sooner.
+WORTH_A_TASK = 25_000
 # A kernel call cannot be interrupted, so work is handed over in slices of about this cost.
 _SLICE = 30_000_000
 
@@ -20,6 +27,7 @@ MOST_THREADS = 1024
 
 _chosen_threads: int | None = None
 _inside_task = threading.local()
+_idle_workers: list[Worker] = []
 
 
 def set_num_threads(n_threads: int | None) -> None:
@@ -111,14 +119,17 @@ def own_thread_only() -> Iterator[None]:
         _inside_task.is_guest = before
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    # Workers start only when every existing one is busy, so the ceiling costs nothing.
-    return ThreadPoolExecutor(max_workers=MOST_THREADS, thread_name_prefix="tamfast")
+def _borrow_worker() -> Worker:
+    try:
+        return _idle_workers.pop()
+    except IndexError:
+        worker = Worker()
+        threading.Thread(target=worker.serve, name="tamfast", daemon=True).start()
+        return worker
 
 
 def _after_fork() -> None:
-    _pool.cache_clear()
+    _idle_workers.clear()
     _guard.forget_other_threads()
 
 
@@ -130,6 +141,7 @@ class Split:
     """The items start..stop, shared evenly among as many threads as their `cost` is worth.
 
     Thread `slot` owns ``edges[slot]..edges[slot + 1]``. A slice has at least `grain` items.
+    `is_compiled` says that the work will be a `Task`.
     """
 
     def __init__(
@@ -140,62 +152,75 @@ class Split:
         *,
         grain: int = 1,
         most_threads: int = MOST_THREADS,
+        is_compiled: bool = False,
     ) -> None:
-        size = stop - start
-        worth = min(int(cost // WORTH_A_THREAD), size // grain, most_threads)
-        self.n_threads = min(worth, get_num_threads()) if worth > 1 else 1
-        self.edges = [start + size * slot // self.n_threads for slot in range(self.n_threads + 1)]
-        self._slice = max(int(size * _SLICE / max(cost, _SLICE)), grain)
-        self._is_light = cost < WORTH_A_THREAD
+        size, least = stop - start, WORTH_A_TASK if is_compiled else WORTH_A_THREAD
+        worth = min(int(cost // least), size // grain, most_threads)
+        self.n_threads = n = min(worth, get_num_threads()) if worth > 1 else 1
+        self.edges = [start + size * slot // n for slot in range(n + 1)] if n > 1 else [start, stop]
+        self._cost, self._grain = cost, grain
 
-    def run(self, work: Callable[[int, int, int], object]) -> None:
+    def run(self, work: Work, progress: Advance | None = None) -> None:
         """Calls ``work(slot, start, stop)`` on every slice, each slot's slices in order.
 
         An error or Ctrl-C stops all threads after their current slice, and is raised here.
         """
-        if self._is_light:
-            work(0, self.edges[0], self.edges[1])
+        if self.n_threads == 1 and self._cost < WORTH_A_THREAD and progress is None:
+            work(0, *self.edges)
             return
-        failed = threading.Event()
+        reuse_work_space()
+        if isinstance(work, Task) and self._cost <= _SLICE and progress is None:
+            with _guard if work.calls_blas else nullcontext():
+                self._share(work, [])
+        else:
+            with _guard:
+                self._run_in_slices(work, progress)
+
+    def _run_in_slices(self, work: Work, progress: Advance | None) -> None:
+        size = self.edges[-1] - self.edges[0]
+        step = max(int(size * _SLICE / max(self._cost, _SLICE)), self._grain)
+        failures: list[bool] = []
         nested = getattr(_inside_task, "active", False)
 
-        def task(slot: int) -> None:
-            start, stop = self.edges[slot : slot + 2]
+        def in_slices(slot: int, start: int, stop: int) -> None:
             _inside_task.active = nested or self.n_threads > 1
             try:
-                for first, last in itertools.pairwise([*range(start, stop, self._slice), stop]):
-                    if not failed.is_set():
+                for first, last in itertools.pairwise([*range(start, stop, step), stop]):
+                    if not failures:
                         work(slot, first, last)
+                        if progress:
+                            progress(last - first)
             except BaseException:
-                failed.set()
+                failures.append(True)
                 raise
             finally:
                 _inside_task.active = nested
 
-        n_own = self.n_threads if nested else 1
-        futures = []
-        with _guard:
-            try:
-                for slot in range(n_own, self.n_threads):
-                    futures.append(_pool().submit(task, slot))
-                for slot in range(n_own):
-                    task(slot)
-                # A share whose worker has not woken yet is done here, to the same bits.
-                for slot, future in enumerate(futures, n_own):
-                    if future.cancel():
-                        task(slot)
-                for future in futures:
-                    if not future.cancelled():
-                        future.result()
-            except BaseException:
-                failed.set()
-                wait([future for future in futures if not future.cancel()])
-                raise
+        self._share(in_slices, failures)
+
+    def _share(self, work: Work, failures: list[bool]) -> None:
+        edges, workers = self.edges, []
+        n_own = self.n_threads if getattr(_inside_task, "active", False) else 1
+        try:
+            for slot in range(n_own, self.n_threads):
+                workers.append(_borrow_worker())
+                workers[-1].post(work, slot, edges[slot], edges[slot + 1])
+            for slot in range(n_own):
+                work(slot, edges[slot], edges[slot + 1])
+            for worker in workers:
+                worker.join()
+        except BaseException:
+            failures.append(True)
+            for worker in workers:
+                worker.abandon()
+            _idle_workers.extend(workers)
+            raise
+        _idle_workers.extend(workers)
 
 
-def run_split(n_items: int, cost: float, work: Callable[[int, int, int], object]) -> None:
+def run_split(n_items: int, cost: float, work: Work) -> None:
     """`Split.run` for a kernel, which cannot import this layer."""
-    Split(0, n_items, cost).run(work)
+    Split(0, n_items, cost, is_compiled=isinstance(work, Task)).run(work)
 
 
 def map_in_threads(function: Callable[[Any], Any], items: list[Any], cost: float) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.passes import predict_few
+from .._kernels.predict import predict_few
 from ..data.design import Design
 from ..data.threads import single_threaded_blas
 from ..solvers.inference.fits import Inverses

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.passes import predict_few
+from .._kernels.predict import predict_few
 from ..data import passes
 from ..data.design import Design
 

@@ -1,6 +1,7 @@
 /* Compiled once per instruction set, with TF_LEVEL and TF_LEVEL_<name> defined. */
 #include "vector.h"
 
+#include "factor.h"
 #include "pack.h"
 #include "products.h"
 #include "scatter.h"
@@ -16,7 +17,7 @@ const tf_kernels TF_TABLE(kernels) = {
     .transpose = transpose,
     .copy = copy,
     .multiply_rows = multiply_rows,
-    .add_column = add_column,
+    .add_columns = add_columns,
     .add_finite = add_finite,
     .weigh = weigh,
     .syrk = syrk,
@@ -24,6 +25,7 @@ const tf_kernels TF_TABLE(kernels) = {
     .round_to_singles = round_to_singles,
     .syrk_singles = syrk_singles,
 #endif
+    .factor = factor,
     .scatter = scatter,
     .multiply = multiply,
     .correlate = correlate,

@@ -74,17 +74,37 @@ static void multiply_rows(const char *first, ptrdiff_t stride, const ptrdiff_t *
         transpose_as(first, stride, index, 0, n_rows, n_columns, NULL, coef, out, 0);
 }
 
-static void add_column(const char *contiguous, int is_float32, ptrdiff_t n, double coef, double *out)
+INLINE void add_columns_as(const char *const *columns, int count, int is_float32, ptrdiff_t n,
+                           const double *coef, double *out)
 {
     const ptrdiff_t size = is_float32 ? 4 : 8;
+    const char *x[TF_TOGETHER];
+    vec multiples[TF_TOGETHER], sum;
     ptrdiff_t i = 0;
+    UNROLL for (int k = 0; k < count; k++)
+        x[k] = columns[k], multiples[k] = splat(coef[k]);
     for (; i + LANES <= n; i += LANES) {
-        PREFETCH(contiguous + (i + n) * size);
-        store(out + i, multiply_add(splat(coef), load_as(contiguous + i * size, is_float32), load(out + i)));
+        sum = load(out + i);
+        UNROLL for (int k = 0; k < count; k++)
+            sum = multiply_add(multiples[k], load_as(x[k] + i * size, is_float32), sum);
+        store(out + i, sum);
     }
-    if (i < n)
-        store(out + i, multiply_add(splat(coef), load_some(contiguous + i * size, is_float32, (int)(n - i)),
+    for (int k = 0; k < count && i < n; k++)
+        store(out + i, multiply_add(splat(coef[k]), load_some(columns[k] + i * size, is_float32, (int)(n - i)),
                                     load(out + i)));
+}
+
+static void add_columns(const char *const *columns, int count, int is_float32, ptrdiff_t n,
+                        const double *coef, double *out)
+{
+    UNROLL for (int halvings = 0; halvings < 4; halvings++) {
+        const int part = TF_TOGETHER >> halvings;
+        if (count & part && is_float32)
+            add_columns_as(columns, part, 1, n, coef, out);
+        else if (count & part)
+            add_columns_as(columns, part, 0, n, coef, out);
+        columns += count & part, coef += count & part;
+    }
 }
 
 static int add_finite(const double *x, ptrdiff_t n, double addend, double *out)

@@ -8,6 +8,8 @@
 #define TF_PAD 8
 /* A run is this many adjacent non-zeros of a row, as a cubic spline has. */
 #define TF_RUN 4
+/* Memory is read fastest this many columns at a time. */
+#define TF_TOGETHER 8
 
 #if defined(__GNUC__) || defined(__clang__)
 #define PREFETCH(p) __builtin_prefetch(p, 0, 2)
@@ -63,10 +65,12 @@ typedef struct {
                       ptrdiff_t ld);
     /* out[i] = contiguous[i] - shift. */
     void (*copy)(const char *contiguous, int is_float32, ptrdiff_t n, double shift, double *out);
-    /* `multiply` with no block, to the same bits: out = rows coef, and out += coef * contiguous. */
+    /* `multiply` with no block, to the same bits: out = rows coef, and out += columns coef, for
+     * up to TF_TOGETHER contiguous columns. */
     void (*multiply_rows)(const char *first, ptrdiff_t stride, const ptrdiff_t *index, int is_float32,
                           ptrdiff_t n_rows, ptrdiff_t n_columns, const double *coef, double *out);
-    void (*add_column)(const char *contiguous, int is_float32, ptrdiff_t n, double coef, double *out);
+    void (*add_columns)(const char *const *columns, int count, int is_float32, ptrdiff_t n,
+                        const double *coef, double *out);
     /* out = x + addend, in place or not. Returns whether every value is finite. */
     int (*add_finite)(const double *x, ptrdiff_t n, double addend, double *out);
     /* Scales rows by the roots of their weights, left in `roots`. Returns how many are not zero. */
@@ -80,6 +84,9 @@ typedef struct {
     /* As `syrk` for every product with a sparse column. `by_row` is the dense part, transposed. */
     void (*scatter)(const tf_block *, const double *by_row, ptrdiff_t row_ld, double *cross,
                     ptrdiff_t ld);
+    /* Overwrites the upper triangle of a with R, where R'R = a, and spoils the lower. Not zero if a
+     * is not positive definite. */
+    int (*factor)(ptrdiff_t n, double *a, ptrdiff_t ld);
     /* out = block v, and out += block' r. */
     void (*multiply)(const tf_block *, const double *v, double *out);
     void (*correlate)(const tf_block *, const double *r, double *out);

@@ -189,7 +189,7 @@ class GramProblem:
             cross = np.zeros((width, width))
             sum_rows(rows, fit_intercept, shift, cross)
         else:
-            shift = passes.estimate_shifts(rows)[0] if fit_intercept else shift
+            shift = passes.estimate_shifts(rows, fit_intercept)[0]
             cross = passes.cross_products(rows, shift[None])[0][0]
         return cls(shift, cross, rows.n_columns, fit_intercept)
 

@@ -74,7 +74,7 @@ class ScreenedProblem:
         self, settings: Settings, alphas: np.ndarray, start: np.ndarray | None
     ) -> Paths | None:
         design, d, rows = self.design, self.n_columns, self.design.rows
-        shift = passes.estimate_shifts(rows)[0] * self.fit_intercept
+        shift = passes.estimate_shifts(rows, self.fit_intercept)[0]
         l1 = alphas[0] * settings.l1_ratio * (1 if settings.factors is None else settings.factors)
         spent, is_crowded = rows.read_cost, False
         if _has_sample(rows):

@@ -6,13 +6,15 @@ from ..._kernels.cholesky import Solver, Status
 from ..._kernels.source import Rows
 from ...data import passes
 from ...data.memory import require_gram_memory
-from ...data.threads import WORTH_A_THREAD, Split, get_num_threads, run_split
+from ...data.threads import WORTH_A_TASK, WORTH_A_THREAD, Split, get_num_threads, run_split
 from ..penalty import Packed
 from ..sums import Sums
 
 STATUS, CONDITION, COUNT, RSS = 0, 1, 2, slice(3, None)
 # Up to this many values, refining against the rows costs less than the call around it.
-FEW_VALUES = 20_000
+FEW_VALUES = 6_000
+# Sums in threads, then a solve, take three calls where one thread takes one.
+_WORTH_SHARING = 3 * WORTH_A_TASK
 
 
 class Attempt:
@@ -77,13 +79,11 @@ def attempt_rows(rows: Rows, penalty: Packed, fit_intercept: bool) -> Attempt:
     n_problems, width, n_rows = rows.n_problems, rows.width, rows.n_positions
     row_cost = rows.gram_cost
     cost = n_rows * row_cost + n_problems * _solve_cost(width)
-    if cost >= WORTH_A_THREAD:
+    if cost >= _WORTH_SHARING:
         require_gram_memory(width, n_problems)
-        fair_share = max(min(cost / (4 * get_num_threads()), 3e7), WORTH_A_THREAD)
+        fair_share = max(min(cost / (4 * get_num_threads()), 3e7), _WORTH_SHARING)
         if rows.most_rows * row_cost > fair_share:
-            shifts = (
-                passes.estimate_shifts(rows) if fit_intercept else np.zeros((n_problems, width))
-            )
+            shifts = passes.estimate_shifts(rows, fit_intercept)
             crosses, counts = passes.cross_products(rows, shifts)
             attempt = Attempt(shifts, crosses, rows.n_columns)
             attempt.reports[:, COUNT] = counts

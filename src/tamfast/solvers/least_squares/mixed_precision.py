@@ -43,7 +43,7 @@ def solve_in_mixed_precision(
     rows = design.rows
     n, d, width = rows.n_positions, rows.n_columns, rows.width
     packed = pack_penalty(penalty, d, 1)
-    shifts = passes.estimate_shifts(rows) if fit_intercept else np.zeros((1, width))
+    shifts = passes.estimate_shifts(rows, fit_intercept)
     split = Split(0, n, n * rows.gram_cost / 2, grain=1024)
     require_gram_memory(width, split.n_threads)
     crosses = [np.zeros((1, width, width)) for _ in range(split.n_threads)]

@@ -150,7 +150,7 @@ def _by_qr(rows: Rows, problem: int, penalty: Penalty, count: int, fit_intercept
         f"an ill-conditioned design of {stop - start:,} x {d:,}",
         "use a larger penalty",
     )
-    shift = passes.estimate_shifts(rows)[problem] * fit_intercept
+    shift = passes.estimate_shifts(rows, fit_intercept)[problem]
     factor = passes.dense_block(rows, start, stop, shift, weighted=True)
     sums = Sums(shift, factor, d, count, is_factor=True)
     penalized = np.flatnonzero(penalty.values)

@@ -60,9 +60,7 @@ class Observations:
 
     @cached_property
     def shifts(self) -> np.ndarray:
-        if self.fit_intercept:
-            return passes.estimate_shifts(self.rows)
-        return np.zeros((self.rows.n_problems, self.rows.width))
+        return passes.estimate_shifts(self.rows, self.fit_intercept)
 
     @cached_property
     def totals(self) -> Totals:
