@@ -2,12 +2,12 @@
 from .columns cimport address
 from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
 from .sgd_loops cimport Loops, tf_sgd_at
-from .simd cimport Block, kernels
+from .simd cimport Block, kernels, prefetch
 from .source cimport Rows
 
 
 def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
-    """Adds each column's sums of w z, w z^2 and (w z^2)^2 to the rows of `out`, (5, width).
+    """Adds each column's sums of w z, w z^2 and (w z^2)^2 to `out`, (width, 5).
 
     For a sparse column those cover the stored entries, whose weight and count go to the last two.
     """
@@ -19,6 +19,8 @@ def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
     cdef const Loops* loops = tf_sgd_at(kernels().level)
     cdef ptrdiff_t i, j, e, width = rows.source.width
     cdef double z, weight
+    cdef double* own
+    cdef bint is_shifted = shift[:rows.source.n_sparse].any()
     with nogil:
         try:
             open_cursor(&cursor, &rows.source, min(128, 32768 // (width - rows.source.n_sparse)))
@@ -30,20 +32,21 @@ def add_moments(Rows rows, ptrdiff_t start, ptrdiff_t stop, shift, out):
                     if weight == 0:
                         continue
                     for e in range(block.entry_bounds[i], block.entry_bounds[i + 1]):
+                        j = block.entry_column[min(e + 32, block.entry_bounds[block.n_rows] - 1)]
+                        prefetch(sums + 5 * j)
+                        prefetch(sums + 5 * j + 4)
                         j = block.entry_column[e]
-                        z = block.entry_value[e] - offset[j]
-                        sums[j] += weight * z
-                        sums[width + j] += weight * z * z
-                        sums[2 * width + j] += (weight * z * z) * (weight * z * z)
-                        sums[3 * width + j] += weight
-                        sums[4 * width + j] += 1
+                        z = block.entry_value[e] - (offset[j] if is_shifted else 0)
+                        own = sums + 5 * j
+                        own[0] += weight * z
+                        own[1] += weight * z * z
+                        own[2] += (weight * z * z) * (weight * z * z)
+                        own[3] += weight
+                        own[4] += 1
                 dense = block[0]
                 dense.entry_bounds, dense.n_sparse = NULL, 0
                 if cursor.weights != NULL:
                     cursor.simd.weigh(&dense, cursor.weights, cursor.work)
-                cursor.simd.correlate(&dense, dense.dense + (dense.n_dense - 1) * dense.ld,
-                                      sums + block.n_sparse)
-                loops.add_powers(&dense, sums + width + block.n_sparse,
-                                 sums + 2 * width + block.n_sparse)
+                loops.add_powers(&dense, sums + 5 * block.n_sparse, 5)
         finally:
             close_cursor(&cursor)

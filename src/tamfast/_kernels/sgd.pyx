@@ -9,14 +9,16 @@ from libc.string cimport memset
 
 from .columns cimport FLOAT32, Column, address, allocate
 from .sgd_loops cimport Measures, tf_sgd_at
-from .simd cimport PAD, Block, kernels, padded
+from .simd cimport PAD, kernels, padded, prefetch
 from .source cimport Rows
-from .visits cimport Reader, close_reader, open_reader, reach
+from .visits cimport (Entries, Reader, close_reader, entries_at, entries_of, fetch_entries,
+                      open_reader, reach)
 
 
 cdef enum:
     N_ARRAYS = 8
     N_KEPT = 5  # The arrays that outlive a call come first.
+    SLOTS_IN_CACHE = 12_000
 
 
 cdef struct Slope:
@@ -48,6 +50,10 @@ cdef inline double weight_of(const Descent* descent, const Reader* reader,
     return reader.cursor.weights[i] * descent.rule.weight_unit if reader.cursor.weights else 1
 
 
+cdef inline ptrdiff_t slot_of(const int* slots, ptrdiff_t column) noexcept nogil:
+    return slots[column] if slots != NULL else column
+
+
 cdef inline void settle(Lazy* slot, double l1_total, double l2_total,
                         double average_weight) noexcept nogil:
     """Gives a slot the penalties and the averaging of the steps that it has missed."""
@@ -64,22 +70,32 @@ cdef inline void settle(Lazy* slot, double l1_total, double l2_total,
     slot.coef, slot.weight_settled = coef, average_weight
 
 
-cdef inline Measures measure_entries(Descent* descent, const Block* block, ptrdiff_t i,
-                                     bint along_batch) noexcept nogil:
-    """For the lazy slots of the block's row i. Its other entries go to `dense_part`."""
-    cdef const int* slots = descent.slots
-    cdef const int* columns = block.entry_column
-    cdef const double* values = block.entry_value
+cdef inline void fetch_slots(const Descent* descent, Entries row) noexcept nogil:
+    cdef ptrdiff_t e
+    for e in range(row.count):
+        prefetch(descent.lazy + (slot_of(descent.slots, row.columns[e]) - descent.iterate.n))
+
+
+cdef inline double measure_entries(Descent* descent, Entries row, bint along_batch, bint is_plain,
+                                   double* norm) noexcept nogil:
+    """For a row's lazy slots. Its other entries go to `dense_part`.
+
+    A constant `is_plain` says that there are none such and no L1, and compiles those tests away.
+    """
+    cdef const int* slots = NULL if is_plain else descent.slots
+    cdef const int* columns = row.columns
+    cdef const double* values = row.values
     cdef Lazy* lazy = descent.lazy
     cdef Lazy* slot
-    cdef ptrdiff_t e, j, n_dense = descent.iterate.n
+    cdef ptrdiff_t e, j, n_dense = 0 if is_plain else descent.iterate.n
     cdef double product = 0, squared_norm = 0, average_weight = descent.tally.average_weight
-    cdef double l1_total = descent.tally.l1_total, l2_total = descent.tally.l2_total
+    cdef double l2_total = descent.tally.l2_total
+    cdef double l1_total = 0 if is_plain else descent.tally.l1_total
     if n_dense:
         memset(descent.dense_part, 0, n_dense * sizeof(double))
-    for e in range(block.entry_bounds[i], block.entry_bounds[i + 1]):
-        j = slots[columns[e]] if slots != NULL else columns[e]
-        if j < n_dense:
+    for e in range(row.count):
+        j = slot_of(slots, columns[e])
+        if not is_plain and j < n_dense:
             descent.dense_part[j] = values[e]
             continue
         slot = lazy + (j - n_dense)
@@ -89,54 +105,65 @@ cdef inline Measures measure_entries(Descent* descent, const Block* block, ptrdi
             settle(slot, l1_total, l2_total, average_weight)
             product += values[e] * slot.coef
         squared_norm += values[e] * slot.gain * values[e]
-    return Measures(product, squared_norm)
+    norm[0] = squared_norm
+    return product
 
 
-cdef inline Measures measure_row(Descent* descent, Reader* reader, ptrdiff_t i,
-                                 bint along_batch) noexcept nogil:
-    """As `Loops.measure` with the coefficients or the batch's direction, for the block's row i."""
+cdef inline double measure_row(Descent* descent, Reader* reader, ptrdiff_t i, bint along_batch,
+                               double* norm) noexcept nogil:
+    """As `Loops.measure` with the coefficients or the batch's direction, for the block's row i.
+
+    Returns the product and sets the squared `norm`: as a pair, GCC would sum them in memory.
+    """
     cdef Iterate* iterate = &descent.iterate
     cdef const double* v = descent.batch_direction if along_batch else iterate.coef
     cdef const Column* X = reader.cursor.source.design.columns
     cdef const char* row = <const char*>(reader.by_row + i * reader.row_ld)
-    cdef ptrdiff_t ahead, position = reader.first + i
-    cdef Measures dense = Measures(0, 0), lazy = Measures(0, 0)
-    if reader.in_place:
-        ahead = reader.order[min(position + reader.n_ahead, reader.count - 1)]
-        return descent.loops.measure(
-            iterate, iterate.centre, X.data + reader.order[position] * X.stride,
-            X.kind == FLOAT32, v, X.data + ahead * X.stride)
-    if reader.cursor.block.entry_bounds != NULL:
-        lazy = measure_entries(descent, &reader.cursor.block, i, along_batch)
+    cdef const char* ahead = row
+    cdef ptrdiff_t position = reader.first + i
+    cdef double product = 0
+    cdef bint is_float32 = False
+    norm[0] = 0
+    if reader.cursor.source.has_entries:
+        if reader.csr != NULL:
+            fetch_entries(reader, position)
+        if reader.csr != NULL and descent.n_slots > SLOTS_IN_CACHE:
+            fetch_slots(descent, entries_at(reader, position + 3))
+        if not (iterate.n or along_batch) and descent.tally.l1_total == 0:
+            return measure_entries(descent, entries_of(reader, i), False, True, norm)
+        product = measure_entries(descent, entries_of(reader, i), along_batch, False, norm)
         row = <const char*>descent.dense_part
-    if iterate.n:
-        dense = descent.loops.measure(iterate, iterate.centre, row, False, v, row)
-    return Measures(dense.product + lazy.product, dense.squared_norm + lazy.squared_norm)
+    elif reader.in_place:
+        row, is_float32 = X.data + reader.order[position] * X.stride, X.kind == FLOAT32
+        ahead = X.data + reader.order[min(position + reader.n_ahead, reader.count - 1)] * X.stride
+    if iterate.n == 0:
+        return product
+    cdef Measures dense = descent.loops.measure(iterate, iterate.centre, row, is_float32, v, ahead)
+    norm[0] += dense.squared_norm
+    return dense.product + product
 
 
 cdef enum Change:
     MOVE, GATHER, FOLLOW
 
 
-cdef inline void change_entries(const Descent* descent, const Block* block, ptrdiff_t i,
-                                Change change, double multiple) noexcept nogil:
-    """For the lazy slots of the block's row i: moves along the row's direction, gathers that into
-    the batch's, or follows the batch's and clears it.
+cdef inline void change_entries(const Descent* descent, Entries row, Change change,
+                                double multiple) noexcept nogil:
+    """For a row's lazy slots: moves along the row's direction, gathers that into the batch's,
+    or follows the batch's and clears it.
     """
     cdef const int* slots = descent.slots
     cdef Lazy* slot
     cdef ptrdiff_t e, j
-    if block.entry_bounds == NULL:
-        return
-    for e in range(block.entry_bounds[i], block.entry_bounds[i + 1]):
-        j = slots[block.entry_column[e]] if slots != NULL else block.entry_column[e]
+    for e in range(row.count):
+        j = slot_of(slots, row.columns[e])
         if j < descent.iterate.n:
             continue
         slot = descent.lazy + (j - descent.iterate.n)
         if change == MOVE:
-            slot.coef += multiple * (slot.gain * block.entry_value[e])
+            slot.coef += multiple * (slot.gain * row.values[e])
         elif change == GATHER:
-            slot.batch_direction += multiple * (slot.gain * block.entry_value[e])
+            slot.batch_direction += multiple * (slot.gain * row.values[e])
         else:
             slot.coef += multiple * slot.batch_direction
             slot.batch_direction = 0
@@ -187,9 +214,9 @@ cdef inline Slope meet_row(Descent* descent, Reader* reader, ptrdiff_t i,
                            double* squared_norm) noexcept nogil:
     """The slope of row i's loss, tallied. Leaves the row's direction in the iterate."""
     cdef Tally* tally = &descent.tally
-    cdef Measures row = measure_row(descent, reader, i, False)
-    cdef double error = row.product + (tally.intercept - reader.targets[i])
-    squared_norm[0] = row.squared_norm + descent.rule.intercept_gain
+    cdef double error = measure_row(descent, reader, i, False, squared_norm)
+    error += tally.intercept - reader.targets[i]
+    squared_norm[0] += descent.rule.intercept_gain
     if descent.rule.follows_residuals and error != 0:
         tally.residual_size *= 1.03 if fabs(error) > tally.residual_size else 0.99
     return slope_at(&descent.rule, error, weight_of(descent, reader, i), &tally.loss)
@@ -231,7 +258,7 @@ cdef inline int step_on_row(Descent* descent, Reader* reader, ptrdiff_t position
     if step * slope.curvature * squared_norm > 1:
         step = 1 / (slope.curvature * squared_norm)
     cdef double multiple = -step * slope.value
-    change_entries(descent, &reader.cursor.block, i, MOVE, multiple)
+    change_entries(descent, entries_of(reader, i), MOVE, multiple)
     move(descent, 1, step, multiple, descent.iterate.direction, multiple)
     return 0
 
@@ -239,7 +266,6 @@ cdef inline int step_on_row(Descent* descent, Reader* reader, ptrdiff_t position
 cdef int step_on_batch(Descent* descent, Reader* reader, ptrdiff_t first, ptrdiff_t stop,
                        Slope* slopes) except -1 nogil:
     """Steps along the batch's gradient, at most to the lowest point of its rows' parabolas."""
-    cdef const Block* block = &reader.cursor.block
     cdef double* along = descent.batch_direction
     cdef double step = scheduled_step(&descent.rule, &descent.tally)
     cdef double unused, change, total = 0, descent_rate = 0, curvature = 0
@@ -249,16 +275,16 @@ cdef int step_on_batch(Descent* descent, Reader* reader, ptrdiff_t first, ptrdif
         slopes[k] = meet_row(descent, reader, i, &unused)
         total += slopes[k].value
         descent.loops.add(&descent.iterate, slopes[k].value, along)
-        change_entries(descent, block, i, GATHER, slopes[k].value)
+        change_entries(descent, entries_of(reader, i), GATHER, slopes[k].value)
     for k in range(stop - first):
-        change = measure_row(descent, reader, reach(reader, first + k), True).product
+        change = measure_row(descent, reader, reach(reader, first + k), True, &unused)
         change += descent.rule.intercept_gain * total
         descent_rate += slopes[k].value * change
         curvature += slopes[k].curvature * change * change
     if step * curvature > descent_rate:
         step = descent_rate / curvature if descent_rate > 0 else 0
-    for k in range(stop - first if block.entry_bounds != NULL else 0):
-        change_entries(descent, block, reach(reader, first + k), FOLLOW, -step)
+    for k in range(stop - first if reader.cursor.source.has_entries else 0):
+        change_entries(descent, entries_of(reader, reach(reader, first + k)), FOLLOW, -step)
     move(descent, stop - first, step, -step, along, -step * total)
     memset(along, 0, descent.iterate.n * sizeof(double))
     return 0
@@ -315,7 +341,7 @@ cdef class Walker:
 
     cdef inline double* kept(self, ptrdiff_t k, ptrdiff_t column) noexcept:
         cdef const Descent* descent = &self.descent
-        cdef ptrdiff_t n = descent.iterate.n, j = descent.slots[column] if descent.slots else column
+        cdef ptrdiff_t n = descent.iterate.n, j = slot_of(descent.slots, column)
         if j < n:
             return descent.iterate.centre + k * padded(n) + j
         return <double*>(descent.lazy + (j - n)) + k
@@ -353,6 +379,6 @@ cdef class Walker:
             try:
                 open_reader(&reader, &rows.source, index, count)
                 for k in range(count):
-                    norms[k] = measure_row(descent, &reader, reach(&reader, k), True).squared_norm
+                    measure_row(descent, &reader, reach(&reader, k), True, norms + k)
             finally:
                 close_reader(&reader)

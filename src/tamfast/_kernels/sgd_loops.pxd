@@ -20,6 +20,6 @@ cdef extern from "sgd.h" nogil:
         void (*add)(const Iterate*, double, double*) noexcept nogil
         void (*update)(const Iterate*, double, const double*, double, double,
                        double) noexcept nogil
-        void (*add_powers)(const Block*, double*, double*) noexcept nogil
+        void (*add_powers)(const Block*, double*, ptrdiff_t) noexcept nogil
 
     const Loops* tf_sgd_at(int level)

@@ -11,3 +11,4 @@ cdef class Rows:
 
 
 cdef int fill_dense(Cursor* cursor, const double* shift) except -1 nogil
+cdef int fill_sparse(Cursor* cursor, const double* shift) except -1 nogil

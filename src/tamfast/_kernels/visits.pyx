@@ -1,18 +1,19 @@
 """An order for descent to visit the rows in, and the reader that follows it."""
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
-from .columns cimport FLOAT32, FLOAT64, Column, Span, address, allocate, read_column
+from .columns cimport FLOAT32, FLOAT64, INT32, Column, Span, address, allocate, read_column
 from .cursor cimport close_cursor, open_cursor, read_block
 from .simd cimport Block, padded
+from .source cimport fill_sparse
 
 cdef enum:
     MANY_ROWS = 16384  # Fewer are shuffled one by one.
     MOST_VALUES = 1 << 21  # In a block.
     # How far ahead rows are fetched (benchmark topic `sgd`).
     BYTES_AHEAD = 6000
-    MOST_AHEAD = 24
+    MOST_AHEAD = 64
 
 
 cdef inline uint64_t draw(uint64_t* state) noexcept nogil:
@@ -49,14 +50,14 @@ cdef void permute(ptrdiff_t* out, ptrdiff_t count, ptrdiff_t first, ptrdiff_t st
     """Writes first, first + step and so on, in random order."""
     cdef ptrdiff_t i, j
     for i in range(count):
-        j = draw(state) % <uint64_t>(i + 1)
+        j = <ptrdiff_t>(<int64_t>(draw(state) >> 12) * 2.0 ** -52 * (i + 1))
         out[i] = out[j] if j < i else 0
         out[j] = first + i * step
 
 
 cdef int open_reader(Reader* reader, const Source* source, const ptrdiff_t* order,
                      ptrdiff_t count) except -1 nogil:
-    """`close_reader` must follow, also after an error."""
+    """`close_reader` must follow, also after an error. Sparse rows must have been checked."""
     cdef const Column* first = source.design.columns
     cdef ptrdiff_t stride = source.design.column_stride, d = source.design.n_columns
     cdef ptrdiff_t block_rows = MOST_VALUES // (source.width - source.n_sparse)
@@ -65,6 +66,10 @@ cdef int open_reader(Reader* reader, const Source* source, const ptrdiff_t* orde
     open_cursor(&reader.cursor, source, min(block_rows, <ptrdiff_t>WINDOW))
     reader.in_place = d > 0 and (first.kind == FLOAT64 and (stride == 8 or d == 1)
                                  or first.kind == FLOAT32 and (stride == 4 or d == 1))
+    cdef const Column* parts = <const Column*>source.context
+    if source.fill == fill_sparse and parts[0].kind == parts[1].kind == INT32:
+        if parts[2].kind == FLOAT64:
+            reader.in_place, reader.csr = True, parts
     reader.n_ahead = min(BYTES_AHEAD // max(d * stride, 1) + 1, <ptrdiff_t>MOST_AHEAD)
     reader.row_ld = padded(d)
     reader.targets = reader.cursor.work

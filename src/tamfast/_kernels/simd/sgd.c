@@ -81,18 +81,22 @@ static void update(const tf_iterate *iterate, double multiple, const double *alo
         update_as(iterate, multiple, along, 0, 0, weight, 0);
 }
 
-static void add_powers(const tf_block *block, double *squares, double *fourths)
+static void add_powers(const tf_block *block, double *sums, ptrdiff_t ld)
 {
+    /* The rows are times the roots of their weights, which the column of ones has become. */
+    const double *roots = block->dense + (block->n_dense - 1) * block->ld;
     for (ptrdiff_t j = 0; j < block->n_dense; j++) {
         const double *x = block->dense + j * block->ld;
-        vec second = splat(0), fourth = splat(0);
+        vec first = splat(0), second = splat(0), fourth = splat(0);
         for (ptrdiff_t i = 0; i < block->n_padded; i += LANES) {
             vec square = load(x + i) * load(x + i);
+            first = multiply_add(load(x + i), load(roots + i), first);
             second += square;
             fourth = multiply_add(square, square, fourth);
         }
-        squares[j] += total(second);
-        fourths[j] += total(fourth);
+        sums[j * ld] += total(first);
+        sums[j * ld + 1] += total(second);
+        sums[j * ld + 2] += total(fourth);
     }
 }
 

@@ -29,8 +29,8 @@ typedef struct {
      * and adds weight * coef to the sum. */
     void (*update)(const tf_iterate *, double multiple, const double *along, double l2,
                    double l1_total, double weight);
-    /* Adds each dense column's sums of squares and of fourth powers. */
-    void (*add_powers)(const tf_block *, double *squares, double *fourths);
+    /* Adds each dense column's sums of the powers 1, 2 and 4 to its row of `sums`. */
+    void (*add_powers)(const tf_block *, double *sums, ptrdiff_t ld);
 } tf_sgd;
 TF_TOPIC(sgd)
 

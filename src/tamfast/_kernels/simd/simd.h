@@ -12,7 +12,8 @@
 #define TF_TOGETHER 8
 
 #if defined(__GNUC__) || defined(__clang__)
-#define PREFETCH(p) __builtin_prefetch(p, 0, 2)
+/* Without the empty statement, GCC deletes a function that does nothing but prefetch. */
+#define PREFETCH(p) do { __builtin_prefetch(p, 0, 2); __asm__ volatile(""); } while (0)
 #else
 #define PREFETCH(p) (void)(p)
 #endif

@@ -1,5 +1,7 @@
 """The columns' means and variances, from which descent takes its steps."""
 
+import functools
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,9 +60,9 @@ def refuse_underflow(mean: np.ndarray, variance: np.ndarray) -> None:
 
 def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:
     split = Split(0, rows.n_positions, rows.n_positions * rows.read_cost, grain=256)
-    parts = np.zeros((split.n_threads, 5, rows.width))
+    parts = np.zeros((split.n_threads, rows.width, 5))
     split.run(lambda slot, start, stop: add_moments(rows, start, stop, shift, parts[slot]))
-    sums, squares, fourths, stored_weight, n_stored = parts.sum(axis=0)
+    sums, squares, fourths, stored_weight, n_stored = functools.reduce(operator.iadd, parts).T
     weight = sums[-1]
     zeros_weight = np.where(n_stored < count, weight - stored_weight, 0)
     zeros_weight[-rows.n_dense :] = 0

@@ -148,8 +148,7 @@ class Descent:
         visits.in_slices(size).run(
             lambda _, a, b: losses.append(walker.run(visits.rows, order, a * size, b * size, rule))
         )
-        table = np.empty_like(self.state.table)
-        self.state = replace(self.state, table=table, tally=walker.save(table))
+        self.state = replace(self.state, tally=walker.save(self.state.table))
         value, coef = sum(losses) / self._total_weight, self.state.table[COEF]
         if self._objective.alpha:
             value += dot(self._objective.l1 * np.sign(coef) + self._objective.l2 / 2 * coef, coef)

@@ -1,5 +1,7 @@
 """Which rows an epoch meets, how often, and in what order."""
 
+import copy
+
 import numpy as np
 
 from ..._kernels.sgd import Walker
@@ -7,11 +9,20 @@ from ..._kernels.visits import shuffle
 from ...data.design import Design
 from ...data.threads import Split
 
+_FEW_VALUES = 2**21
+
 
 class Visits:
     """At first, one to each of the `n_rows` rows that have weight."""
 
     def __init__(self, design: Design, n_rows: int) -> None:
+        rows = design.rows
+        if not design.is_sparse and rows.n_positions * rows.n_columns <= _FEW_VALUES:
+            # A copy by rows costs less than gathering them in every epoch.
+            design, X = copy.copy(design), design.X
+            X = np.array(X).T if isinstance(X, list) else X
+            design.X = np.ascontiguousarray(X, None if X.dtype == np.float32 else float)
+            design.rows = design.rows_with(design.y, design.weights)
         self._design, self.rows, self.weights = design, design.rows, design.weights
         self._order = np.arange(n_rows, dtype=np.intp)
         self._visited = None  # The row of each visit, unless that is the visit's own number.
