@@ -83,6 +83,20 @@ def test_a_prediction_does_not_depend_on_the_rows_around_it(rng, shape, simd_lev
         assert_array_equal(fit.predict(X[-9:]), predictions[-9:])
 
 
+@pytest.mark.parametrize("n_rows", [3, 5000])
+@pytest.mark.parametrize("dtype", ["float64", "int64", "int8"])
+def test_a_null_is_a_missing_value_in_every_library(n_rows, dtype):
+    table = pa.table({"x": pa.array([1, None] + [2] * (n_rows - 2), dtype)})
+    for frame in table, pl.DataFrame(table), table.to_pandas(types_mapper=pd.ArrowDtype):
+        with pytest.raises(ValueError, match=r"\(NaN\) in column 'x', row 1"):
+            tf.solve(frame, np.ones(n_rows))
+
+
+def test_repeated_column_names_are_refused():
+    with pytest.raises(ValueError, match="2 columns named 'x'"):
+        tf.solve(pd.DataFrame(np.eye(2), columns=["x", "x"]), [1, 2])
+
+
 def test_dates_among_a_small_frames_numbers_are_refused():
     frame = pl.DataFrame({"x": [1.0, 2.0], "day": np.array([1, 2], "M8[D]")})
     with pytest.raises(TypeError, match="column 'day' holds dates"):

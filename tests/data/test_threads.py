@@ -14,6 +14,7 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
+from scipy import sparse
 
 import tamfast as tf
 from tamfast.data.threads import Split, blas_controller
@@ -136,3 +137,14 @@ except MemoryError:
     print(tf.solve([1, 2], [1, 3]).coef)
 """
     assert run_python(code).strip() == "[2.]"
+
+
+def test_an_error_in_a_compiled_task_reaches_the_caller_and_frees_its_thread(problem):
+    tf.set_num_threads(2)
+    X = sparse.csr_array(problem[0])
+    X.indices[-1] = 99
+    n_threads = tf.solve(*problem) and threading.active_count()
+    for _ in range(5):
+        with pytest.raises(ValueError, match="column index outside"):
+            tf.gram(X, problem[1])
+    assert threading.active_count() == n_threads

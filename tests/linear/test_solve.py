@@ -248,3 +248,11 @@ def test_a_solution_pickles_without_the_rows(rng):
     saved = pickle.dumps(fit)
     assert len(saved) < 3000
     assert pickle.loads(saved).edf == fit.edf
+
+
+@pytest.mark.parametrize("d", [*range(1, 20), 33, 47, 130, 299, 300, 401])
+def test_every_order_of_the_factorization(d, rng, simd_level):
+    X, y = rng.normal(size=(3 * d + 5, d)), rng.normal(size=3 * d + 5)
+    fit = tf.gram(X, y).solve(0.1, fit_intercept=False)
+    assert fit.method == "cholesky"
+    assert_allclose(fit.coef, np.linalg.solve(X.T @ X + 0.1 * len(y) * np.eye(d), X.T @ y), 1e-9)

@@ -10,7 +10,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import regression
 from sklearn import linear_model as theirs
-from sklearn.metrics import make_scorer, mean_absolute_error
+from sklearn.metrics import make_scorer, mean_absolute_error, r2_score
 from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 
 from tamfast import sklearn as ours
@@ -140,3 +140,13 @@ def test_x_is_not_copied(name, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize("target", ["noisy", "constant", "exact", "integers"])
+def test_score_is_r2(target, rng):
+    X, y = regression(rng, 50, 3)
+    model = Ridge().fit(X, y)
+    y = {"constant": y * 0 + 0.5, "exact": model.predict(X), "integers": y.astype(int)}.get(
+        target, y
+    )
+    assert model.score(X, y) == pytest.approx(r2_score(y, model.predict(X)), rel=1e-12)

@@ -2,6 +2,7 @@
 
 import datetime
 import difflib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from .arrays import as_array, as_numbers
 
-# As Polars and Arrow name them. For a short column, narwhals costs more than the fit.
-_PLAIN_FLOATS = frozenset({"Float64", "Float32", "double", "float"})
-# Up to so many rows or values, one copy of a frame costs less than visiting its columns.
-_FEW_ROWS, _FEW_VALUES = 2048, 2**20
+# For a short column or frame, narwhals costs more than the fit. So the plain numbers of pandas,
+# Polars and Arrow are read directly. These are Arrow's.
+_ARROW_NUMBERS = frozenset({"double", "float", "int64", "int32"})
+# Up to so many rows, one copy of a frame costs less than visiting its columns.
+_FEW_ROWS = 4096
 _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
@@ -47,12 +49,26 @@ def as_series(values: Any) -> Any:
     return narwhals.from_native(values, series_only=True)
 
 
+def _library(values: Any) -> str:
+    return type(values).__module__.partition(".")[0]
+
+
+def _holds_plain_numbers(values: Any) -> bool:
+    """Whether this is a frame's column that its own `to_numpy` reads well, with NaN for a null."""
+    library, kind = _library(values), type(values).__name__
+    if library == "pandas":
+        return kind == "Series" and isinstance(values.dtype, np.dtype)
+    if library == "polars":
+        return kind == "Series" and (values.dtype.is_float() or values.dtype.is_integer())
+    return kind == "ChunkedArray" and str(values.type) in _ARROW_NUMBERS
+
+
 def as_column(values: Any, name: str) -> np.ndarray:
     """A one-dimensional array of a column's values; a missing number is NaN, a missing time NaT."""
+    if _holds_plain_numbers(values):
+        return values.to_numpy()
     if isinstance(getattr(values, "dtype", None), np.dtype) or not is_series(values):
         column = as_array(values, name)
-    elif str(getattr(values, "dtype", None) or values.type) in _PLAIN_FLOATS:
-        column = np.asarray(values)
     else:
         import narwhals
 
@@ -103,25 +119,37 @@ class Frame:
     """A pandas, Polars or Arrow frame, or a dict of arrays. Only the columns asked for are read."""
 
     def __init__(self, native: Any) -> None:
-        self.native = native
-        self._frame: Any = None
-        if isinstance(native, Mapping):
-            self.names = list(native)
-            return
-        import narwhals
-
-        if type(native).__name__ == "RecordBatch":  # Which narwhals does not read.
+        library, kind = _library(native), type(native).__name__
+        if kind == "RecordBatch":  # Which narwhals does not read.
             import pyarrow
 
-            self.native = native = pyarrow.table(native)
+            native = pyarrow.table(native)
+        self.native, self._library = native, library if kind == "DataFrame" else None
+        if isinstance(native, Mapping):
+            self.names = list(native)
+        elif self._library == "pandas":
+            self.names = native.columns.tolist()
+        elif self._library == "polars":
+            self.names = native.columns
+        elif library == "pyarrow" and kind == "Table":
+            self.names = native.column_names
+        else:
+            self.names = self._narwhals().columns
+        self._known = set(self.names)
+        if len(self._known) < len(self.names):
+            name, count = Counter(self.names).most_common(1)[0]
+            raise ValueError(f"the data has {count} columns named {name!r}; names must be unique")
+
+    def _narwhals(self) -> Any:
+        import narwhals
+
         try:
-            self._frame = narwhals.from_native(native, eager_only=True)
+            return narwhals.from_native(self.native, eager_only=True)
         except TypeError:
             raise TypeError(
                 "expected a data frame in memory (pandas, Polars, Arrow) or a dict of arrays, "
-                f"not {type(native).__name__}"
+                f"not {type(self.native).__name__}"
             ) from None
-        self.names = self._frame.columns
 
     @property
     def n_rows(self) -> int:
@@ -129,42 +157,47 @@ class Frame:
 
     def __getitem__(self, name: Any) -> Any:
         """The column as its library holds it."""
-        if name not in self.names:
+        if name not in self._known:
             raise ValueError(f"the data has no column {name!r}; {suggest(name, self.names)}")
-        return self.native[name]
+        return self.native.get_column(name) if self._library == "polars" else self.native[name]
 
     def matrix(self, names: list[Any]) -> np.ndarray | list[np.ndarray]:
         """As `numbers`, but as one array where that is quicker."""
-        if self._frame is not None and names == self.names:
-            library, n_rows = self._frame.implementation, len(self.native)
-            if library.is_pandas():
-                as_one = n_rows <= _FEW_ROWS or n_rows * len(names) <= _FEW_VALUES
-            else:  # Polars would turn dates among the numbers into numbers.
-                as_one = library.is_polars() and n_rows <= _FEW_ROWS
-                as_one = as_one and all(kind.is_float() for kind in self.native.dtypes)
-            if as_one and (whole := self.native.to_numpy()).dtype.kind in "fiub":
+        if names == self.names and self._converts_cheaply():
+            whole = self.native.to_numpy()
+            if whole.dtype.kind in "fiub":
                 return as_numbers(whole, "X")
         return self.numbers(names)
 
+    def _converts_cheaply(self) -> bool:
+        if self._library == "polars":  # It would turn dates among the numbers into numbers.
+            kinds: set[Any] = {*map(type, self.native.dtypes)}
+            return len(self.native) <= _FEW_ROWS and all(kind.is_float() for kind in kinds)
+        if self._library != "pandas":
+            return False
+        if len(self.native) <= _FEW_ROWS:
+            return True
+        head = self.native.iloc[:1]  # If this converts with no copy, so does the whole.
+        return np.may_share_memory(head.to_numpy(), head.to_numpy())
+
     def numbers(self, names: list[Any]) -> list[np.ndarray]:
         """Numeric columns of equal length."""
-        known = set(self.names)
         columns = []
         for name in names:
             label = f"column {name!r}"
-            values = self.native[name] if name in known else self[name]
-            columns.append(as_numbers(as_column(values, label), label))
+            columns.append(as_numbers(as_column(self[name], label), label))
         require_equal_lengths(dict(zip(names, columns, strict=True)))
         return columns
 
     def like(self, columns: dict[str, np.ndarray]) -> Any:
         """A frame of the caller's kind with these columns, and a pandas caller's index."""
-        if self._frame is None:
+        if isinstance(self.native, Mapping):
             return columns
         import narwhals
 
-        frame = narwhals.from_dict(columns, backend=self._frame.implementation).to_native()
-        index = narwhals.maybe_get_index(self._frame)
+        own = self._narwhals()
+        frame = narwhals.from_dict(columns, backend=own.implementation).to_native()
+        index = narwhals.maybe_get_index(own)
         return frame if index is None else frame.set_axis(index)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.metadata_routing import process_routing
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..data.arrays import as_array, is_frame, is_sparse
 from ..data.design import Design
-from ..data.frames import is_series
+from ..data.frames import Frame, as_column, is_series
 from ..linear.predict import predict_linear
 
 _SCALARS = frozenset({bool, int, float, str, type(None), np.float64, np.int64})
@@ -69,10 +70,17 @@ def as_targets(estimator: Any, y: Any, multi_output: bool) -> Any:
 
 def match_features(estimator: Any, X: Any, *, reset: bool) -> None:
     """Records X's width and column names, or checks them against the record."""
-    if type(X) is np.ndarray and "feature_names_in_" not in estimator.__dict__:
+    record = estimator.__dict__
+    if type(X) is np.ndarray and "feature_names_in_" not in record:
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        if getattr(estimator, "n_features_in_", None) == X.shape[1]:
+        if record.get("n_features_in_") == X.shape[1]:
+            return
+    elif type(X).__name__ == "DataFrame" and {*map(type, names := Frame(X).names)} == {str}:
+        if reset:
+            estimator.n_features_in_ = len(names)
+            estimator.feature_names_in_ = np.array(names, object)
+        if reset or list(record.get("feature_names_in_", ())) == names:
             return
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
@@ -160,6 +168,20 @@ class LinearMixin:
             if coef.dtype == _FLOAT32
             else predictions
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared, as `sklearn.metrics.r2_score` gives it."""
+        predictions = self.predict(X)
+        values = as_column(y, "y") if is_series(y) else y
+        # The usual case, without checks that cost many times the prediction.
+        if sample_weight is None and type(values) is np.ndarray and values.dtype == float:
+            with np.errstate(all="ignore"):
+                if values.shape == predictions.shape == (len(predictions),):
+                    errors, spreads = values - predictions, values - values.mean()
+                    share = np.einsum("i,i", errors, errors) / np.einsum("i,i", spreads, spreads)
+                    if 0 < share < 1e20:
+                        return float(1 - share)
+        return r2_score(y, predictions, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]

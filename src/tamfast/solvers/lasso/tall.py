@@ -21,7 +21,7 @@ _MARGIN = 0.6
 # Without a sample, the first round has at most so many columns. Later ones may double the set.
 _FIRST_SIZE = 64
 # Shares of the whole Gram's cost: the most for all rounds, and for those that look hopeless.
-_BUDGET, _GAMBLE = 1.2, 0.15
+_BUDGET, _GAMBLE = 1.2, 0.3
 # They look so if most correlations start at this many times their L1 weights, or if a round leaves
 # this share of the columns in the fit or due to enter it.
 _CROWDED_RATIO, _CROWDED_SHARE = 2.5, 0.6
