@@ -145,8 +145,7 @@ def test_x_is_not_copied(name, rng):
 @pytest.mark.parametrize("target", ["noisy", "constant", "exact", "integers"])
 def test_score_is_r2(target, rng):
     X, y = regression(rng, 50, 3)
-    model = Ridge().fit(X, y)
-    y = {"constant": y * 0 + 0.5, "exact": model.predict(X), "integers": y.astype(int)}.get(
-        target, y
-    )
+    model = ours.Ridge().fit(X, y)
+    others = {"constant": y * 0 + 0.5, "exact": model.predict(X), "integers": y.astype(int)}
+    y = others.get(target, y)
     assert model.score(X, y) == pytest.approx(r2_score(y, model.predict(X)), rel=1e-12)
