@@ -84,6 +84,20 @@ def encode(const uint8_t[:, :] keys):
     return codes, firsts[:n_codes]
 
 
+def encode_objects(list labels):
+    """As `encode`, for equal objects. Returns codes, and each one's first object."""
+    codes = np.empty(len(labels), np.int32)
+    cdef int32_t* out = <int32_t*>address(codes)
+    cdef dict seen = {}
+    cdef ptrdiff_t i
+    for i in range(len(labels)):
+        code = seen.get(labels[i])
+        if code is None:
+            code = seen[labels[i]] = len(seen)
+        out[i] = code
+    return codes, list(seen)
+
+
 def recode(int32_t[::1] codes, const int32_t[::1] table):
     """codes = table[codes], in place."""
     cdef ptrdiff_t i

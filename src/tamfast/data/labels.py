@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.labels import encode, recode, sort_rows
+from .._kernels.labels import encode, encode_objects, recode, sort_rows
 from .frames import as_column, as_series, is_missing, is_series
 
 MISSING, UNSEEN = -1, -2
+# Up to so many, Python objects cost less than asking a frame library for its codes.
+_FEW_LABELS = 1000
 
 
 @dataclass
@@ -96,18 +98,22 @@ def _holds_text(values: Any) -> bool:
     return series.dtype in (narwhals.String, narwhals.Categorical, narwhals.Enum)
 
 
+def _of_objects(objects: list[Any]) -> Labels:
+    codes, levels = encode_objects(objects)
+    return Labels(codes, [plain_label(level) for level in levels])
+
+
 def read_labels(values: Any, name: str) -> Labels:
     """Codes in no set order. A missing label has the level None; two codes may share a level."""
+    if type(values).__name__ == "Series" and len(values) <= _FEW_LABELS:
+        return _of_objects(values.to_list())
     if _holds_text(values):
         codes, levels = _encode_series(as_series(values))
         return Labels(codes, [plain_label(level) for level in levels])
     # NumPy would turn a list of text and NaN into text alone.
     column = as_column(np.array(values, object) if isinstance(values, list) else values, name)
     if column.dtype.kind in "OT":
-        objects = column.tolist()
-        seen = {label: code for code, label in enumerate(dict.fromkeys(objects))}
-        codes = np.fromiter(map(seen.__getitem__, objects), np.int32, len(objects))
-        return Labels(codes, [plain_label(level) for level in seen])
+        return _of_objects(column.tolist())
     codes, firsts = encode(column[:, None].view(np.uint8))
     distinct = column[firsts]
     if distinct.dtype.kind in "iubU":

@@ -83,7 +83,7 @@ class _NormalEquations:
             error = (np.linalg.norm(gradient * units, axis=1) / start).max()
             if error <= _TOLERANCE:
                 return coef, rss
-            coef -= self._step(gradient, scale, _TOLERANCE / error / 10)
+            coef -= self._step(gradient, scale, _TOLERANCE / error / 3)
             gradient, rss = self.columns.product(coef, targets)
             gradient += self.ridge * coef
         raise _OutOfProducts
