@@ -11,6 +11,7 @@ from .blocks cimport (add_block, add_exact_product, estimate_shift, gram_block_r
 from .columns cimport address, allocate
 from .cursor cimport Source, advance, close_cursor, open_cursor, problem_at, read_block, seek
 from .simd cimport PAD, RUN, Block, kernels
+from .source cimport fill_dense, fill_sparse
 
 
 cdef class Pass(Task):
@@ -22,8 +23,8 @@ cdef class Pass(Task):
         # Without products of columns, a block stays in the second-level cache however wide it is.
         self.block_rows = (gram_block_rows(source) if multiplies_columns
                            else max(PAD, min(256, 32768 // (source.width - source.n_sparse))))
-        # A computed basis may.
-        self.calls_blas = source.design.n_columns == 0 and source.n_sparse < source.n_columns
+        # A computed source may.
+        self.calls_blas = source.calls_python or source.fill not in (fill_dense, fill_sparse)
 
     cdef int visit(self, Cursor* cursor, ptrdiff_t slot) except -1 nogil:
         return 0

@@ -18,7 +18,7 @@ Work = Callable[[int, int, int], object]
 # Costs are rough single-thread times in nanoseconds, worked out from shapes and never measured,
 # so that the same input is always split the same way.
 WORTH_A_THREAD = 150_000
-# A compiled `Task` needs no GIL, and repays a thread sooner.
+# A compiled `Task` needs no GIL, so each of two threads repays itself sooner.
 WORTH_A_TASK = 25_000
 # A kernel call cannot be interrupted, so work is handed over in slices of about this cost.
 _SLICE = 30_000_000
@@ -154,8 +154,10 @@ class Split:
         most_threads: int = MOST_THREADS,
         is_compiled: bool = False,
     ) -> None:
-        size, least = stop - start, WORTH_A_TASK if is_compiled else WORTH_A_THREAD
-        worth = min(int(cost // least), size // grain, most_threads)
+        size = stop - start
+        # Threads are started one by one, so a short task's best count grows as its cost's root.
+        worth = (2 * cost / WORTH_A_TASK) ** 0.5 if is_compiled else cost / WORTH_A_THREAD
+        worth = min(int(worth), size // grain, most_threads)
         self.n_threads = n = min(worth, get_num_threads()) if worth > 1 else 1
         self.edges = [start + size * slot // n for slot in range(n + 1)] if n > 1 else [start, stop]
         self._cost, self._grain = cost, grain
