@@ -374,3 +374,14 @@ def test_bad_arguments_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "huber", "quantile"])
+@pytest.mark.parametrize("span", [3e7, 86400, 60])
+def test_a_sparse_timestamp_fits_as_a_dense_one(family, span, rng):
+    X, y = problem(rng, family)
+    X[:, 1:] *= rng.random((len(X), 3)) < 0.3
+    X[:, 0] = 1.7e9 + span * X[:, 0]
+    dense, sparse = (tf.glm(Z, y, family) for Z in (X, scipy.sparse.csr_array(X)))
+    assert_allclose(sparse.coef, dense.coef, rtol=1e-6)
+    assert_allclose(sparse.stderr, dense.stderr, rtol=1e-3)

@@ -168,3 +168,18 @@ def test_bad_input_is_named(shape, rng):
     X[2, 1] = np.nan
     with pytest.raises(ValueError, match="column 1, row 2"):
         tf.ridge_path(X, y, [1])
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("level", "span"), [(3, 1), (1.7e9, 3e7), (1.7e9, 600)])
+def test_sparse_columns_far_from_zero_score_as_dense_ones(level, span, fit_intercept, cv, rng):
+    X = rng.normal(size=(200, 4)) * (rng.random((200, 4)) < 0.3)
+    X[:, 1], X[:, 3] = level + span * rng.random(200), np.arange(200) == 7  # Of leverage 1.
+    y, weights = X[:, 0] + (X[:, 1] - level) / span + rng.normal(size=200), rng.uniform(1, 2, 200)
+    options = {"sample_weight": weights, "fit_intercept": fit_intercept, "cv": cv}
+    dense, found = (
+        tf.ridge_path(Z, y, [1e-12, 1], **options) for Z in (X, scipy.sparse.csr_array(X))
+    )
+    for name in ("coef", "loo", "fold_mse")[: 3 if cv else 2]:
+        assert_allclose(getattr(found, name), getattr(dense, name), rtol=1e-6)

@@ -28,6 +28,10 @@ cdef struct System:
     double* work
 
 
+cdef inline int penalty_ndim(ptrdiff_t n_values, ptrdiff_t n_columns) noexcept nogil:
+    return 0 if n_values <= 1 else 1 if n_values == n_columns else 2
+
+
 cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
                      bint fit_intercept) except -1 nogil
 cdef void close_system(System* system) noexcept nogil

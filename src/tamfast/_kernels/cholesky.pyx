@@ -169,14 +169,17 @@ cdef int factorize(System* system, const double* cross, const double* shift,
 
 cdef int solve_system(System* system, const double* cross, const double* shift, double enough,
                       double* theta, double* rss) except -1 nogil:
-    """The Status from the upper triangle of `cross`. Without an intercept `shift` is zero."""
+    """The Status from the upper triangle of `cross`. Without an intercept `shift` is zero.
+
+    A condition number within `enough`, or within PLAIN_LIMIT, needs no rows.
+    """
     cdef ptrdiff_t j, t, y, d = system.n_columns, m = system.width
     cdef double n = cross[m * m - 1], explained, size, level, centre
     cdef const double* mean = system.mean
     cdef double* coef
     if not factorize(system, cross, shift, enough):
         return UNTRUSTED
-    cdef Status status = SOLVED if system.condition <= PLAIN_LIMIT else NEEDS_ROWS
+    cdef Status status = SOLVED if system.condition <= max(enough, PLAIN_LIMIT) else NEEDS_ROWS
     for t in range(system.n_targets):
         for j in range(d):
             system.step[t * d + j] = cross[j * m + d + t] - n * mean[j] * mean[d + t]
@@ -273,7 +276,7 @@ cdef class Solver:
         else:
             self.penalties = <double*>address(penalty)
             size = penalty.shape[1]
-            self.system.penalty.ndim = 0 if size == 1 else 1 if size == n_columns else 2
+            self.system.penalty.ndim = penalty_ndim(size, n_columns)
             self.penalty_stride = size if len(penalty) > 1 else 0
         self.shifts, self.crosses = <double*>address(shifts), <double*>address(crosses)
         self.thetas, self.reports = <double*>address(thetas), <double*>address(reports)
@@ -292,16 +295,17 @@ cdef class Solver:
         report[0], report[1] = status, self.system.condition
         return status
 
-    def solve_sums(self, ptrdiff_t first, ptrdiff_t last, run):
+    def solve_sums(self, ptrdiff_t first, ptrdiff_t last, run, double enough=0):
         """Solves problems whose sums are ready. Returns how many are left unsolved.
 
         A large one shares its factorization among threads by `run`, as `tiles` describes.
+        `enough` is as in `solve_system`.
         """
         cdef ptrdiff_t problem, n_left = 0
         self.system.run, self.owners = <PyObject*>run, (self.owners, run)
         with nogil:
             for problem in range(first, last):
-                n_left += self.solve_one(problem, PLAIN_LIMIT) != SOLVED
+                n_left += self.solve_one(problem, max(enough, PLAIN_LIMIT)) != SOLVED
         return n_left
 
     def correct(self, double[:, ::1] gradients):

@@ -10,7 +10,8 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from .blocks cimport add_block, gram_block_rows, mirror
-from .cholesky cimport NEEDS_ROWS, SOLVED, System, close_system, open_system, solve_system
+from .cholesky cimport (NEEDS_ROWS, SOLVED, System, close_system, open_system, penalty_ndim,
+                        solve_system)
 from .columns cimport address, allocate
 from .cursor cimport Cursor, advance, close_cursor, open_cursor, problem_start, seek
 from .source cimport Rows
@@ -136,7 +137,7 @@ cdef class Quadratics:
 
     def solve(self, penalties, which, double enough, thetas, reports, run, ptrdiff_t first,
               ptrdiff_t last):
-        """As `cholesky.Solver.solve_sums`, but a condition number within `enough` needs no rows.
+        """As `cholesky.Solver.solve_sums`, but an RSS that has cancelled needs no rows.
 
         `penalties` is None or packed, one row for each problem. Returns the unsolved problems.
         """
@@ -150,7 +151,7 @@ cdef class Quadratics:
         cdef System system
         open_system(&system, self.d, 1, self.centred)
         system.run = <PyObject*>run
-        system.penalty.ndim = 0 if size <= 1 else 1 if size == self.d else 2
+        system.penalty.ndim = penalty_ndim(size, self.d)
         unsolved = []
         with nogil:
             try:

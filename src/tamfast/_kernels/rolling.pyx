@@ -12,7 +12,7 @@ from libc.math cimport NAN, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from .cholesky cimport UNTRUSTED, System, close_system, open_system, solve_system
+from .cholesky cimport UNTRUSTED, System, close_system, open_system, penalty_ndim, solve_system
 from .columns cimport allocate
 from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
 from .rolling_exact cimport add_exact_outer, add_matrix, solve_exactly, sum_error
@@ -221,8 +221,7 @@ cdef class Windows:
         cdef ptrdiff_t j, last, n_values = thetas.shape[1] * thetas.shape[2]
         cdef double* theta
         self.system.penalty.values = &penalty[0]
-        self.system.penalty.ndim = (0 if len(penalty) == 1 else
-                                    1 if len(penalty) == self.system.n_columns else 2)
+        self.system.penalty.ndim = penalty_ndim(len(penalty), self.system.n_columns)
         with nogil:
             for last in range(start, stop):
                 self.sum_window(last)

@@ -10,9 +10,8 @@ from ..data.chunks import naming
 from ..data.design import Design
 from ..data.progress import progress_bar
 from ..solvers.least_squares.fits import fit_sums
-from ..solvers.least_squares.ladder import lasting_sums, merge_lasting
-from ..solvers.least_squares.running import RunningSums, sum_rows
-from ..solvers.least_squares.sparse_offsets import with_offsets_removed
+from ..solvers.least_squares.lasting import lasting_sums, merge_lasting
+from ..solvers.least_squares.running import RunningSums
 from ..solvers.sums import Sums
 from .solution import Solution
 from .solve import open_problem
@@ -172,8 +171,7 @@ def open_chunk(chunk: Any, names: list[Any] | None = None) -> Design:
 
 def gram_of(design: Design) -> Gram:
     """The Gram of one problem, which may have no rows with weight."""
-    sums = with_offsets_removed(lasting_sums, design, sum_rows(design))
-    return Gram(sums, design.single_target, design.names)
+    return Gram(lasting_sums(design), design.single_target, design.names)
 
 
 def gram(X: Any, y: Any, sample_weight: Any = None) -> Gram:

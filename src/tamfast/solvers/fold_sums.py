@@ -45,6 +45,8 @@ class _CellSums:
         # Stepping from one cell's shift leaves a constant column's shift exact.
         origin = self.shifts[weights.argmax()]
         shift = origin + weights / weights.sum() @ (self.shifts - origin + self.offsets)
+        # A pass that reads these rows again could not shift the sparse columns.
+        shift[: self.rows.width - self.rows.n_dense] = 0
         means = self.shifts - shift + self.offsets
         means[:, -1] = 1
         means *= np.sqrt(weights)[:, None]
@@ -86,16 +88,11 @@ class Fold:
         cancelled = rss < _CANCELLED * np.sum((vectors * np.sqrt(squares)) ** 2, axis=1)
         if cancelled.any():
             rss[cancelled] = sum(
-                self._test[cell] * self._rss_of_rows(cell, vectors[cancelled], sums.shift)
+                self._test[cell]
+                * passes.product(self._cells.rows, vectors[cancelled], sums.shift, cell)[1]
                 for cell in np.flatnonzero(self._test).tolist()
             )
         return rss.reshape(coef.shape[:-1]) / sums.total_weight
-
-    def _rss_of_rows(self, cell: int, vectors: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """`vectors` multiply the rows less `shift`, but sparse columns are read unshifted."""
-        own = self._cells.shifts[cell]
-        vectors[:, -1] += vectors @ (own - shift)
-        return passes.product(self._cells.rows, vectors, own, cell)[1]
 
 
 def row_uses(batches: list[Cells]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -14,9 +14,7 @@ from ...data.arrays import as_numbers
 from ...data.design import Design
 from ...data.threads import WORTH_A_THREAD, map_in_threads, single_threaded_blas
 from ..least_squares.factorization import noise_levels
-from ..least_squares.ladder import lasting_sums
-from ..least_squares.running import sum_rows as sum_design
-from ..ridge.sums import centred_if_factor
+from ..least_squares.lasting import lasting_sums
 from ..sums import TOO_LARGE, Sums
 from ..triangles import column_norms
 from .active_set import ActiveSet
@@ -101,10 +99,6 @@ def finish(paths: list[Paths]) -> None:
                 break
 
 
-def lasting_sums_of(design: Design) -> Sums:
-    return lasting_sums(design.rows, sum_design(design))
-
-
 class Factor:
     """A QR factor of [X, y], centred and over the root of n. It is made on first use."""
 
@@ -113,7 +107,7 @@ class Factor:
 
     @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sums, centred = centred_if_factor(self._read_sums()), self._fit_intercept
+        sums, centred = self._read_sums(), self._fit_intercept
         factor, root = sums.centred_factor(centred), np.sqrt(sums.total_weight)
         noise = noise_levels(column_norms(factor[:, : sums.n_columns]), sums.about(centred))
         return factor / root, noise / root, sums.mean * centred
@@ -172,7 +166,7 @@ class GramProblem:
         cls, sums: Sums, fit_intercept: bool, read_rows: Callable[[], Design] | None = None
     ) -> "GramProblem":
         """The sums must be lasting, unless their rows can be read again."""
-        factor = Factor(lambda: lasting_sums_of(read_rows()) if read_rows else sums, fit_intercept)
+        factor = Factor(lambda: lasting_sums(read_rows()) if read_rows else sums, fit_intercept)
         own = sums.about(fit_intercept)
         problem = cls(own.shift.copy(), own.cross.copy(), own.n_columns, fit_intercept)
         problem.factor = factor
@@ -196,7 +190,7 @@ class GramProblem:
     @classmethod
     def of_design(cls, design: Design, fit_intercept: bool) -> "GramProblem":
         problem = cls.of_rows(design.rows, fit_intercept)
-        problem.factor = Factor(partial(lasting_sums_of, design), fit_intercept)
+        problem.factor = Factor(partial(lasting_sums, design), fit_intercept)
         if not problem.is_finite:
             design.check_values()
             raise ValueError(TOO_LARGE)

@@ -8,9 +8,10 @@ from ..._kernels.lasso import ColumnDescent, GramPath
 from ...data.design import Design
 from ...data.memory import require_memory
 from ...data.threads import Split
+from ..least_squares.lasting import lasting_sums
 from ..sums import TOO_LARGE, Sums
 from .columns import Columns, DenseColumns
-from .problem import INTERCEPT, Factor, Settings, lasting_sums_of
+from .problem import INTERCEPT, Factor, Settings
 from .sweeps import ResidualSolver
 
 # Sets up to the first size always have a Gram, and sets past the second never do.
@@ -156,7 +157,7 @@ class WorkingSet:
 
     def _sums(self) -> Sums:
         y = np.divide(self.target, self.roots, np.zeros(len(self.roots)), where=self.roots > 0)
-        return lasting_sums_of(Design(self.columns.take(self.index).T, y, self.shares))
+        return lasting_sums(Design(self.columns.take(self.index).T, y, self.shares))
 
     def _solve_by_sweeps(
         self, alphas: np.ndarray, start: np.ndarray, coefs: np.ndarray, reports: np.ndarray

@@ -56,7 +56,7 @@ def eliminate(
     triangle, kept = leading[:, :rank], order[:rank]
     rest = np.append(order[rank:], np.arange(d, width - 1))
     reordered = replace(replace(sums, matrix=cross).reordered(order), n_columns=rank)
-    attempt = attempt_sums(reordered, 0.0, fit_intercept)
+    attempt = attempt_sums(reordered, 0.0, fit_intercept, enough=0)
     condition = attempt.reports[0, CONDITION]
     if attempt.status() == Status.UNTRUSTED or condition > limit:
         return None

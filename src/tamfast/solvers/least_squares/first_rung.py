@@ -13,6 +13,8 @@ from ..sums import Sums
 STATUS, CONDITION, COUNT, RSS = 0, 1, 2, slice(3, None)
 # Up to this many values, refining against the rows costs less than the call around it.
 FEW_VALUES = 6_000
+# With no rows to refine against, cross-products are kept only up to this condition number.
+KEEPS_TEN_DIGITS = 1e6
 # Sums in threads, then a solve, take three calls where one thread takes one.
 _WORTH_SHARING = 3 * WORTH_A_TASK
 
@@ -50,12 +52,13 @@ class Attempt:
         count = float(self.reports[problem, COUNT])
         return Sums(self.shifts[problem], self.crosses[problem], self.n_columns, count)
 
-    def solve_sums(self, penalty: Packed, fit_intercept: bool) -> "Attempt":
+    def solve_sums(self, penalty: Packed, fit_intercept: bool, enough: float = 0) -> "Attempt":
+        """A condition number within `enough`, or the kernel's own limit, counts as solved."""
         left = []
         cost = len(self.shifts) * _solve_cost(self.n_columns)
         Split(0, len(self.shifts), cost).run(
             lambda slot, a, b: left.append(
-                self.solver(penalty, fit_intercept).solve_sums(a, b, run_split)
+                self.solver(penalty, fit_intercept).solve_sums(a, b, run_split, enough)
             )
         )
         self.n_unsolved = sum(left)
@@ -66,12 +69,14 @@ def _solve_cost(n_columns: int) -> float:
     return 300.0 + n_columns * n_columns * (4.0 + 0.01 * n_columns)
 
 
-def attempt_sums(sums: Sums, penalty: Packed = 0.0, fit_intercept: bool = True) -> Attempt:
-    """From ready sums, with no rows to refine against."""
+def attempt_sums(
+    sums: Sums, penalty: Packed = 0.0, fit_intercept: bool = True, enough: float = KEEPS_TEN_DIGITS
+) -> Attempt:
+    """From ready sums. By default a solved one has ten digits, and its RSS about nine."""
     sums = sums.about(fit_intercept)
     attempt = Attempt(sums.shift[None], np.ascontiguousarray(sums.cross)[None], sums.n_columns)
     attempt.reports[0, COUNT] = sums.count
-    return attempt.solve_sums(penalty, fit_intercept)
+    return attempt.solve_sums(penalty, fit_intercept, enough)
 
 
 def attempt_rows(rows: Rows, penalty: Packed, fit_intercept: bool) -> Attempt:

@@ -12,7 +12,7 @@ from ..sums import Sums, target_squares
 from .factorization import Factorization, factor_singular
 from .first_rung import COUNT, RSS, STATUS, Attempt, attempt_rows, attempt_sums
 from .iterative import UNKNOWN_RANK, solve_if_cheaper, solve_iteratively
-from .ladder import Answer, climb, is_sound, solve_factor
+from .ladder import Answer, climb, solve_factor
 from .singular_batch import solve_singular
 from .wide import is_wide, solve_wide
 
@@ -142,8 +142,7 @@ def fit_sums(sums: Sums, penalty: Any, fit_intercept: bool) -> Fits:
     """From lasting sums."""
     packed = pack_penalty(penalty, sums.n_columns, 1)
     attempt = attempt_sums(sums, packed, fit_intercept)
-    if is_sound(attempt):
-        attempt.reports[0, STATUS] = Status.SOLVED
+    if not attempt.n_unsolved:
         return Fits(attempt, {}, packed, fit_intercept)
     answer = solve_factor(sums, Penalty(packed, sums.n_columns, sums.total_weight), fit_intercept)
     return Fits(None, {0: answer}, packed, fit_intercept)

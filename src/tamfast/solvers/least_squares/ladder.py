@@ -15,13 +15,10 @@ from ..sums import TOO_LARGE, Sums
 from ..triangles import column_norms
 from .collinear import eliminate
 from .factorization import Factorization, factor_dependent, solve_by_qr
-from .first_rung import CONDITION, FEW_VALUES, RSS, Attempt, attempt_sums
+from .first_rung import CONDITION, FEW_VALUES, Attempt
 from .refinement import refine
 from .second_pass import factor_by_second_pass
 from .sparse_offsets import with_offsets_removed
-
-# With no rows to refine against, cross-products are kept only while they give ten digits.
-KEEPS_TEN_DIGITS = 1e6
 
 
 class System(Protocol):
@@ -79,7 +76,8 @@ def require_finite(sums: Sums) -> Sums:
     return sums
 
 
-def _by_qr(rows: Rows, sums: Sums, problem: int) -> Sums:
+def factor_rows(rows: Rows, sums: Sums, problem: int) -> Sums:
+    """The cross-products `sums` as a factor that is as accurate as a QR of their `rows`."""
     factor = factor_by_second_pass(rows, problem, sums)
     if factor is None:
         factor = passes.triangular_factor(rows, sums.shift, problem)
@@ -135,46 +133,12 @@ def climb(
         return Answer.of_sums(method, theta, rss, system, sums, fit_intercept)
 
     if design and fit_intercept:
-        sums = with_offsets_removed(_by_qr, design, sums, problem)
+        sums = with_offsets_removed(factor_rows, design, sums, problem)
     else:
-        sums = _by_qr(rows, sums, problem)
+        sums = factor_rows(rows, sums, problem)
     answer = solve_factor(sums, penalty, fit_intercept)
     assert isinstance(answer.system, Factorization)
     refined = refine(rows, problem, sums, answer.system, answer.theta, fit_intercept, 1e-3)
     if refined is None:
         return answer
     return Answer.of_sums(answer.method, *refined[:2], answer.system, sums, fit_intercept)
-
-
-def is_sound(attempt: Attempt) -> bool:
-    """Whether an answer from cross-products alone has ten digits, and its RSS about nine."""
-    condition = attempt.reports[0, CONDITION]
-    if attempt.status() == Status.UNTRUSTED or condition > KEEPS_TEN_DIGITS:
-        return False
-    d, squares = attempt.n_columns, attempt.crosses[0].diagonal()
-    size = squares[d:-1] + attempt.thetas[0, :, :d] ** 2 @ squares[:d]
-    return bool((attempt.reports[0, RSS] >= 1e-7 * size).all())
-
-
-@single_threaded_blas()
-@np.errstate(all="ignore")
-def lasting_sums(rows: Rows, sums: Sums, problem: int = 0) -> Sums:
-    """The cross-products `sums` of finite `rows`, in a form that can do without the rows."""
-    if sums.count == 0 or is_sound(attempt_sums(sums)):
-        return sums
-    no_penalty = Penalty(0.0, sums.n_columns, 0.0)
-    if sums.count >= rows.width and (
-        found := eliminate(rows, problem, sums, no_penalty, True, KEEPS_TEN_DIGITS)
-    ):
-        return found.as_sums(sums)
-    return _by_qr(rows, sums, problem)
-
-
-@single_threaded_blas()
-@np.errstate(all="ignore")
-def merge_lasting(first: Sums, second: Sums) -> Sums:
-    """The sum of two lasting sums: a factor if either is, or if it would be ill-conditioned."""
-    total = first.merged(second)
-    if not total.is_factor and not is_sound(attempt_sums(total)):
-        total = first.merged(second, as_factor=True)
-    return require_finite(total)

@@ -5,24 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...data import passes
 from ...data.arrays import is_sparse
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from ..sums import Sums
-from .first_rung import attempt_sums
-from .ladder import is_sound, lasting_sums, merge_lasting
-from .sparse_offsets import offset_columns, with_offsets_removed
-
-
-def sum_rows(design: Design) -> Sums:
-    """The cross-products of one problem, which may have no rows with weight."""
-    rows = design.rows
-    shifts = passes.estimate_shifts(rows)
-    crosses, counts = passes.cross_products(rows, shifts)
-    if not np.isfinite(crosses[0].diagonal()).all():
-        design.check_values()
-    return Sums(shifts[0], crosses[0], rows.n_columns, float(counts[0]))
+from .lasting import is_sound, lasting_sums, merge_lasting, sum_rows
+from .sparse_offsets import offset_columns
 
 
 class RunningSums:
@@ -70,6 +58,6 @@ class RunningSums:
         """A chunk that is ill-conditioned by itself needs no factor if the total is sound."""
         added = sum_rows(design)
         total = replace(self._total, matrix=self._total.cross, is_factor=False).merged(added)
-        if len(offset_columns(design, added)) or not is_sound(attempt_sums(total)):
-            total = merge_lasting(self._total, with_offsets_removed(lasting_sums, design, added))
+        if len(offset_columns(design, added)) or not is_sound(total):
+            total = merge_lasting(self._total, lasting_sums(design, added))
         self._total = total

@@ -6,9 +6,9 @@ import numpy as np
 
 from ...data.design import Design
 from ...data.threads import WORTH_A_THREAD, Split, run_split
-from ..least_squares.first_rung import COUNT, Attempt
+from ..least_squares.first_rung import COUNT, KEEPS_TEN_DIGITS, Attempt
 from ..least_squares.fits import Fits, fit_design
-from ..least_squares.ladder import KEEPS_TEN_DIGITS, climb
+from ..least_squares.ladder import climb
 from ..penalty import Packed
 from .working import KeptModel, SummedModel, WorkingModel
 

@@ -8,11 +8,10 @@ from ...data import passes
 from ...data.design import Design
 from ...data.threads import Split
 from ..least_squares.fits import fit_sums
-from ..least_squares.running import sum_rows
+from ..least_squares.lasting import sound_sums, sum_rows
 from ..sums import Sums
 from ..triangles import invert_triangle, qr_triangle
 from .spectrum import Band, RidgeFits
-from .sums import sound_sums
 
 # A block of rows and its projection stay in the second-level cache.
 _BLOCK_VALUES = 65_536
@@ -90,13 +89,15 @@ def _projections(
     if design.is_sparse:
         others = Design(np.empty((design.shape[0], 0)), design.y, design.weights).rows
         on_columns = np.ascontiguousarray(vectors[:, :d].T)
+        on_others = vectors[:, d:].copy()
+        on_others[:, -1] -= shift[:d] @ on_columns
     for first in range(start, stop, step):
         last = min(first + step, stop)
         if design.is_sparse:
             block = passes.dense_block(others, first, last, shift[d:], weighted=True)
             roots = block[:, -1]
             projected = np.where(roots > 0, (design.X[first:last] @ on_columns).T * roots, 0)
-            projected += vectors[:, d:] @ block.T
+            projected += on_others @ block.T
         else:
             projected = (
                 vectors @ passes.dense_block(design.rows, first, last, shift, weighted=True).T
@@ -115,11 +116,10 @@ def _pivotal_residuals(
     errors = np.full((len(strengths), design.rows.n_targets, len(found)), np.nan)
     rest = design.reweighted(~np.isin(np.arange(design.shape[0]), found))
     others = sound_sums(rest, sum_rows(rest), strengths.min())
-    block = np.vstack(
-        [passes.dense_block(design.rows, i, i + 1, others.shift, weighted=True) for i in found]
-    )
-    roots = block[:, -1:]
-    centred = block[:, :-1] - roots * (others.offset if fit_intercept else -others.shift[:-1])
+    block = np.vstack([passes.dense_block(design.rows, i, i + 1) for i in found])[:, :-1]
+    weights = np.ones(len(found)) if design.weights is None else design.weights[found]
+    roots = np.sqrt(weights, dtype=float)[:, None]
+    centred = roots * (block - others.shift[:-1] - others.offset if fit_intercept else block)
     level = roots.T * fit_intercept / np.sqrt(others.total_weight)
     for i, strength in enumerate(strengths):
         answer = fit_sums(others, float(strength / others.total_weight), fit_intercept).answer(0)

@@ -13,12 +13,11 @@ from ...data.design import Design
 from ...data.folds import Cells, require_weight
 from ...data.threads import single_threaded_blas
 from ..fold_sums import Fold, row_uses, sum_folds
-from ..least_squares.running import sum_rows
+from ..least_squares.lasting import sound_sums, sum_rows
 from ..sums import Sums
 from .dual import fit_dual
 from .leave_one_out import leave_one_out
 from .spectrum import RidgeFits, fit_spectrum
-from .sums import sound_sums
 
 
 @dataclass(frozen=True)

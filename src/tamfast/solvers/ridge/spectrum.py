@@ -15,7 +15,6 @@ from ..least_squares.fits import fit_sums
 from ..sums import Sums
 from ..triangles import column_norms
 from .graded import graded_svd
-from .sums import centred_if_factor
 
 # Bounds step m, which keeps nine digits. Strengths beyond it need another decomposition.
 _REACH = 1e7
@@ -50,7 +49,6 @@ def fit_spectrum(
     sums: Sums, strengths: np.ndarray, fit_intercept: bool
 ) -> tuple[RidgeFits, list[Band]]:
     """`sums` must be lasting, or cross-products that are sound at the least strength."""
-    sums = centred_if_factor(sums)
     d, n_fits = sums.n_columns, len(strengths)
     k = len(sums.shift) - d - 1
     coef, rss, edf = np.empty((n_fits, k, d)), np.empty((n_fits, k)), np.empty(n_fits)
