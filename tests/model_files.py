@@ -5,7 +5,9 @@ import struct
 import zlib
 
 import numpy as np
+from every_effect import EVERY_EFFECT
 
+# Small terms with awkward values to store, then any effect that these leave out.
 EVERY_TERM = [
     "l(x, raw=True)",
     "s(x, k=4, m_pen=2)",
@@ -31,6 +33,8 @@ EVERY_TERM = [
     "lt(z, slope=x, max_depth=1)",
     "offset(v)",
 ]
+_SYMBOLS = {term.split("(")[0] for term in EVERY_TERM}
+EVERY_TERM += [term for term in EVERY_EFFECT if term.split("(")[0] not in _SYMBOLS]
 
 
 def rows(n_rows, seed):

@@ -15,17 +15,18 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .additive.chunks import require_gaussian, require_weight_column
-from .additive.fitting import solve_sums
-from .additive.group_sums import merge_groups, sum_groups
-from .additive.layout import Layout
-from .additive.mixing import GroupSums
+from .additive.design.layout import Layout
+from .additive.design.mixing import GroupSums
+from .additive.design.reader import Reader
+from .additive.design.sample import Sample
+from .additive.design.scaling import Scaling
+from .additive.design.specification import Specification
+from .additive.design.survey import Survey, survey_of
+from .additive.design.table import Table
+from .additive.fitting.chunks import require_gaussian, require_weight_column
+from .additive.fitting.group_sums import merge_groups, sum_groups
+from .additive.fitting.solving import solve_sums
 from .additive.model import AdditiveModel
-from .additive.sample import Sample
-from .additive.scaling import Scaling
-from .additive.specification import Specification
-from .additive.survey import Survey, survey_of
-from .additive.table import Table
 from .data.chunks import naming
 from .data.frames import Frame
 from .data.threads import own_thread_only
@@ -146,7 +147,7 @@ def _draw(scaling: Scaling, weight: str | None, part: Any) -> Sample | None:
 
 def _sums(layout: Layout, weight: str | None, part: Any) -> GroupSums | None:
     table = Table(Frame(part), layout.spec, fitting=True, sample_weight=weight)
-    return sum_groups(layout.open(table)) if table.n_rows else None
+    return sum_groups(Reader(layout, table)) if table.n_rows else None
 
 
 def _reduce_frame(

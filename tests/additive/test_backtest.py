@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import least_squares
 
 import tamfast as tf
-from tamfast.additive.periods import rolling_merges
+from tamfast.additive.fitting.periods import rolling_merges
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from model_files import EVERY_TERM, rows
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tamfast as tf
-from tamfast.effects import TERMS, Effect, Intercept, Linear, Offset, Spline, Tensor
+from tamfast.effects import Effect, Intercept, Linear, Offset, Spline, Tensor
 from tamfast.families import Huber, Quantile
 
 TRAIN, TEST = rows(400, 0), rows(40, 1)
@@ -53,10 +53,6 @@ def reloaded(model, path, effects=()):
 
 def line():
     return tf.AdditiveModel("y ~ l(x)").fit(TRAIN)
-
-
-def test_the_list_of_terms_is_complete():
-    assert {term.split("(")[0] for term in EVERY_TERM} == set(TERMS) - {"pid"}
 
 
 @pytest.mark.parametrize("term", EVERY_TERM)

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tamfast as tf
-from tamfast.additive.formula import parse_formula
+from tamfast.additive.design.formula import parse_formula
 
 
 def test_names_and_numbers():

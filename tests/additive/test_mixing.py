@@ -118,7 +118,7 @@ def test_an_exact_repeat_is_dropped_in_silence_and_costs_no_mixing():
     frame = years().eval("total = x1 + x2 / 7")
     fit = model("s(x1) + l(x1) + l(x2) + l(total)").fit(frame)
     assert fit.edf_["l(total)"] == 0
-    assert fit._fitted.mixing.size == 0
+    assert fit._fitted.sums.mixing.size == 0
 
 
 def test_a_line_lost_to_a_factor_is_reported():

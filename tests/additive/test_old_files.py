@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tamfast as tf
-from tamfast.additive.file_bytes import VERSION
+from tamfast.additive.storage.container import VERSION
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

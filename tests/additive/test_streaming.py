@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tamfast as tf
-from tamfast.additive import chunks
+from tamfast.additive.fitting import chunks
 
 FIXED = "y ~ s(x, ap=-3) + l(z) + c(kind)"
 

@@ -1,4 +1,4 @@
-"""What must hold for every effect. A new one needs only a line in TERMS."""
+"""What must hold for every effect."""
 
 import functools
 import pickle
@@ -6,47 +6,16 @@ import pickle
 import numpy as np
 import pytest
 from additive_oracles import rows_of, sample_frame
+from every_effect import EVERY_EFFECT
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tamfast as tf
 
-TERMS = [
-    "l(x)",
-    "s(x)",
-    "s(x, k=12, m_pen=3)",
-    "s(x, period='auto')",
-    "s(x, k=4, by=kind)",
-    "f(x, m=4)",
-    "p(x)",
-    "c(kind)",
-    "c(level, topo='ordinal')",
-    "c(kind, topo='graph', coords='x:z', k_neighbors=1)",
-    "c(level, topo='fourier')",
-    "te(s(x, k=3), s(z, k=3))",
-    "te(t(x, n_trees=3), s(z, k=2))",
-    "te(c(kind), rbf(x, n_centers=5))",
-    "rbf(x, others='z', n_centers=20)",
-    "rbf(x, others='z', n_centers=20, nu=1.5)",
-    "rbf(x, n_centers=10, nu=0.8)",
-    "rbf(x, others='z', n_centers=20, penalty='kernel')",
-    "rbf(x, others='z|v', n_centers=20, kernel='tps')",
-    "n(x, others='z', n_neurons=30)",
-    "n(x, n_neurons=20, act='cos', n_hidden_layers=2)",
-    "w(x, n_scales=2, n_locations=8)",
-    "phys(x, k=8, D0=1, D2=2)",
-    "phys(x, basis='fourier', n_coeffs=8)",
-    "phys(x, basis='neural', k=8)",
-    "t(x, others='z', n_trees=6)",
-    "t(x, n_trees=6, max_depth=2, split_strategy='quantile', sp_alpha=1)",
-    "t(x, n_trees=3, by=v)",
-    "lt(x, slope=z, max_leaves=6)",
-    "lt(x, others='z', max_depth=2, split_strategy='quantile')",
-]
 FRAME, NEW = sample_frame(), sample_frame(40, seed=1)
 NEW["x"] = 1.2 * NEW["x"] - 0.1
 
 
-@pytest.fixture(params=TERMS)
+@pytest.fixture(params=EVERY_EFFECT)
 def term(request):
     return request.param
 
@@ -66,7 +35,10 @@ def assert_same(first, second, frame=NEW):
 
 
 def test_every_name_of_the_formula_language_is_listed():
-    assert {each.split("(")[0] for each in TERMS} == set(tf.effects.TERMS) - {"offset", "pid"}
+    assert {each.split("(")[0] for each in EVERY_EFFECT} == set(tf.effects.TERMS) - {
+        "offset",
+        "pid",
+    }
 
 
 def test_automatic_smoothing_explains_something(term):

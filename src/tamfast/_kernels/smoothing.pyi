@@ -6,7 +6,7 @@ class Smoother:
     def __init__(
         self,
         plan: Any,
-        sums: tuple[ndarray, ndarray, ndarray, ndarray],
+        sums: Any,
         result: tuple[ndarray, ndarray, ndarray, ndarray | None, ndarray],
         gcv: bool,
         shared: Any,

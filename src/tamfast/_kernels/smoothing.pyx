@@ -71,13 +71,15 @@ cdef class Smoother:
         criterion.is_gcv = self.wants_gcv = gcv
         criterion.known_scale, criterion.run = known_scale, <PyObject*>run
         criterion.log_determinant = 0
-        self.crosses, self.shifts = <double*>address(sums[0]), <double*>address(sums[1])
-        self.counts, self.totals = <double*>address(sums[2]), <double*>address(sums[3])
+        self.crosses, self.shifts = <double*>address(sums.crosses), <double*>address(sums.shifts)
+        self.counts = <double*>address(sums.counts)
+        self.totals = <double*>address(sums.total_weights)
         self.rhos, self.thetas = <double*>address(result[0]), <double*>address(result[1])
         self.penalties, self.edfs = <double*>address(result[2]), <double*>address(result[3])
         self.reports = <double*>address(result[4])
         self.is_shared = shared is not None
-        self.n_held, self.n_workers = (len(sums[0]), shared.n_threads) if self.is_shared else (1, 1)
+        self.n_held = len(sums.counts) if self.is_shared else 1
+        self.n_workers = shared.n_threads if self.is_shared else 1
         # A group is reduced before any is fitted, so the two can share their work space.
         cdef size_t n_work = max(work_size(&self.plan),
                                  criterion_size(&criterion) + 2 * self.plan.width)

@@ -1,1 +1,4 @@
-"""`AdditiveModel`: formulas, frames, groups and model files."""
+"""`AdditiveModel`. The modules here are what users call, and the folders do the work.
+
+`fitting` builds on `design`; `reporting` and `storage` build on both.
+"""

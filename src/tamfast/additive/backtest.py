@@ -2,10 +2,8 @@
 
 import bisect
 import datetime
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,23 +12,12 @@ from ..data.frames import Frame
 from ..data.labels import plain_label
 from ..data.progress import progress_bar
 from ..effects.arguments import integer
-from .chunks import require_gaussian
-from .fitting import solve_sums
-from .group_sums import add_rows, merge_groups, sum_groups
-from .layout import Layout, Reader
-from .mixing import GroupSums
+from .design.table import Table
+from .fitting.chunks import require_gaussian
+from .fitting.history import History
+from .fitting.periods import Periods
+from .fitting.updating import check_forget
 from .model import AdditiveModel
-from .periods import Periods, rolling_merges, take_rows
-from .survey import Survey, positions, survey_of
-from .table import Table
-from .updating import (
-    check_forget,
-    extended_survey,
-    faded,
-    groups_with_rows,
-    over_groups,
-    with_survey,
-)
 
 
 @dataclass(frozen=True)
@@ -59,71 +46,6 @@ class Backtest:
 
     def __repr__(self) -> str:
         return f"<Backtest: {len(self.periods)} periods, RMSE {self.rmse:.6g}, MAE {self.mae:.6g}>"
-
-
-class _Window(NamedTuple):
-    survey: Survey  # Says which levels have rows in which groups.
-    sums: GroupSums
-
-
-class _History:
-    """The training windows of a table, on bases and smoothing learned from the first."""
-
-    def __init__(self, table: Table, periods: Periods, first: int, stop: int) -> None:
-        self._table, self._periods, self._first, self._stop = table, periods, first, stop
-        initial = take_rows(table, periods.rows(first, stop))
-        survey = survey_of(initial)
-        layout = Layout.learn(table.spec, survey, lambda scaling: scaling.draw(initial))
-        fitted = solve_sums(layout, sum_groups(layout.open(initial)))
-        # Later groups and declared levels get their places now, and no weight until they have rows.
-        places = extended_survey(layout, survey_of(table))
-        no_weights = {column: 0 * own for column, own in places.level_weights.items()}
-        self._blank = replace(places, level_weights=no_weights)
-        self._layout = with_survey(layout, self._blank)
-        sums, self._log_weights = over_groups(fitted, places.groups)
-        self._initial = _Window(self._blank.extended(survey), sums)
-
-    def _open(self, period: int, survey: Survey) -> tuple[Reader, np.ndarray]:
-        """The period's rows on a layout that adds them to `survey`, and the groups they are in."""
-        part = take_rows(self._table, self._periods.rows(period, period + 1))
-        with naming(f"period {self._periods.labels[period]!r}"):
-            added = survey_of(part)
-            reader = with_survey(self._layout, survey.extended(added)).open(part)
-        return reader, groups_with_rows(added, survey.groups)
-
-    def expanding(self, forget: float) -> Iterator[_Window]:
-        window = self._initial
-        for period in itertools.count(self._stop):
-            yield window
-            reader, has_news = self._open(period, window.survey)
-            window = _Window(
-                reader.layout.survey, add_rows(faded(window.sums, has_news, forget), reader)
-            )
-
-    def rolling(self) -> Iterator[_Window]:
-        def summarize(period: int) -> _Window:
-            # Each period has its own shift, so that an outlier takes its rounding with it.
-            reader = self._open(period, self._blank)[0]
-            return _Window(reader.layout.survey, sum_groups(reader))
-
-        def merge(older: _Window, newer: _Window) -> _Window:
-            return _Window(
-                older.survey.extended(newer.survey),
-                merge_groups(self._layout.lines, older.sums, newer.sums),
-            )
-
-        return rolling_merges(summarize, merge, self._first, self._stop - self._first)
-
-    def forecast(self, window: _Window, inputs: Table, rows: np.ndarray, out: np.ndarray) -> None:
-        """Fills `out` at those of `rows` whose group the window has seen."""
-        if inputs.group_labels is not None:
-            weights = np.append(window.sums.total_weights, 0)
-            at = positions(inputs.group_labels.levels, window.survey.groups)
-            rows = rows[weights[at][inputs.group_labels.codes[rows]] > 0]
-        if len(rows) and window.sums.total_weights.any():
-            layout = with_survey(self._layout, window.survey)
-            fitted = solve_sums(layout, window.sums, keep=self._log_weights)
-            out[rows] = fitted.linear_predictor(layout.open(take_rows(inputs, rows)))
 
 
 def _position_of(start: Any, labels: list[Any]) -> int:
@@ -203,7 +125,7 @@ def backtest(
             f"a backtest needs {needed} period(s) before its start and one from it on, but of the "
             f"{len(labels)} in column {period!r}, {min(begin, len(labels))} come before the start"
         )
-    history = _History(table, periods, 0 if window is None else begin - needed, begin - gap)
+    history = History(table, periods, 0 if window is None else begin - needed, begin - gap)
     windows = history.expanding(forget) if window is None else history.rolling()
     inputs = Table(frame, spec, fitting=False, sample_weight=sample_weight)
     prediction = np.full(table.n_rows, np.nan)

@@ -15,10 +15,10 @@ from ..solvers.inference.posterior import (
     times_noise,
 )
 from .base import ModelBase
-from .residuals import Residuals
-from .selection import select_groups
-from .summary import summarize
-from .uncertainty import Uncertainty
+from .reporting.residuals import Residuals
+from .reporting.selection import select_groups
+from .reporting.summary import summarize
+from .reporting.uncertainty import Uncertainty
 
 
 class Inference(ModelBase):
@@ -30,12 +30,6 @@ class Inference(ModelBase):
     def _require_gaussian(self, wanted: str, remedy: str) -> None:
         if not self._spec.family.is_gaussian:
             raise ValueError(f"the {self._spec.family.name} family gives no {wanted}; {remedy}")
-
-    def _by_coefficient(self, values: np.ndarray) -> dict[str, Any]:
-        """`values` (groups, the design's columns and the ones) laid out as `coef_`."""
-        layout = self._fitted.layout
-        parts = [values[:, -1], *(values[:, own] for own in layout.columns)]
-        return dict(zip(["intercept", *layout.names], map(self._per_group, parts), strict=True))
 
     @property
     def residual_df_(self) -> Any:
@@ -155,5 +149,4 @@ class Inference(ModelBase):
 
         `group` is a label or a list of labels; by default the table has every group.
         """
-        penalties = self.penalties_  # type: ignore[attr-defined]
-        return summarize(self._fitted, penalties, select_groups(self._fitted.layout, group))
+        return summarize(self._fitted, select_groups(self._fitted.layout, group))

@@ -1,20 +1,21 @@
 """The additive model that users hold."""
 
+import os
 from typing import Any, Self
 
 import numpy as np
 
 from ..data.frames import Frame
 from ..effects import Factor
-from .files import Saving
-from .fitting import fit_frame
+from .design.specification import specify
+from .fitting.solving import fit_frame
 from .inference import Inference
 from .pictures import Pictures
-from .specification import specify
+from .storage.document import write_model
 from .streaming import Streaming
 
 
-class AdditiveModel(Inference, Pictures, Streaming, Saving):
+class AdditiveModel(Inference, Pictures, Streaming):
     """A sum of effects, each with its own penalty: ``(Φ'WΦ + nP) θ = Φ'Wy`` in each group.
 
     Φ is evaluated block by block from the raw columns and never exists whole, so extra memory is
@@ -107,14 +108,18 @@ class AdditiveModel(Inference, Pictures, Streaming, Saving):
         """The intercept and each term, as the caller's kind of frame, on the link scale.
 
         The columns sum to the prediction. Each term has weighted mean zero over its group's
-        training rows; for a family other than Gaussian, with the final working weights.
+        training rows.
         """
         reader = self._open(frame)
         return reader.table.frame.like(self._fitted.decompose(reader))
 
-    def _by_term(self, values: list[np.ndarray]) -> dict[str, Any]:
-        names = ["intercept", *self._fitted.layout.names]
-        return {name: self._per_group(own) for name, own in zip(names, values, strict=True)}
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file of arrays and JSON, which `tamfast.load` reads.
+
+        The file holds each group's sums, not the rows: O(coefficients²) numbers for each group.
+        It is replaced in one step, so a save that fails leaves an earlier file as it was.
+        """
+        write_model(self, os.fspath(path), AdditiveModel)
 
     @property
     def groups_(self) -> list[Any] | None:
@@ -125,8 +130,7 @@ class AdditiveModel(Inference, Pictures, Streaming, Saving):
     @property
     def coef_(self) -> dict[str, Any]:
         """Each term's coefficients on its own basis, not centred."""
-        thetas = self._fitted.smoothed.thetas
-        return self._by_term([thetas[:, -1], *(thetas[:, c] for c in self._fitted.layout.columns)])
+        return self._by_coefficient(self._fitted.smoothed.thetas)
 
     @property
     def levels_(self) -> dict[str, list[Any]]:
@@ -147,13 +151,7 @@ class AdditiveModel(Inference, Pictures, Streaming, Saving):
     @property
     def penalties_(self) -> dict[str, Any]:
         """Each term's weights, stated or chosen: one for each of its penalties."""
-        plan, chosen = self._fitted.layout.plan, np.exp(self._fitted.smoothed.log_weights)
-        weights = []
-        for (_, spectrum), own in zip(plan.terms, plan.chosen, strict=False):
-            values = np.tile(np.array(spectrum.weights, float), (len(chosen), 1))
-            values[:, [weight is None for weight in spectrum.weights]] = chosen[:, own]
-            weights.append(values)
-        return self._by_term(weights)
+        return self._by_term(self._fitted.weights())
 
     @property
     def degenerate_(self) -> Any:

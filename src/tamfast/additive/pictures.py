@@ -6,8 +6,8 @@ import numpy as np
 
 from ..report.panels import Curves, Surface
 from .base import ModelBase
-from .panels import Panels
-from .selection import select_groups, select_terms
+from .reporting.panels import Panels
+from .reporting.selection import select_groups, select_terms
 
 
 class Pictures(ModelBase):

@@ -5,10 +5,10 @@ from typing import Any, Self
 from ..data.frames import Frame
 from ..effects.arguments import flag
 from .base import ModelBase
-from .chunks import fit_source, require_gaussian
-from .fitting import fit_frame
-from .table import Table
-from .updating import check_forget, updated
+from .design.table import Table
+from .fitting.chunks import fit_source, require_gaussian
+from .fitting.solving import fit_frame
+from .fitting.updating import check_forget, updated
 
 
 class Streaming(ModelBase):

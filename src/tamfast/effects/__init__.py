@@ -7,29 +7,25 @@ from .factor import Factor
 from .linear import Intercept, Linear, Offset, linear_term
 from .network import Network
 from .physics import PhysicsFourier, PhysicsNetwork, PhysicsSpline, physics_term, refuse_pid
-from .radial import RadialBasis, Wavelet
+from .radial import RadialBasis
 from .series import Fourier, Polynomial
 from .spline import Spline
 from .tensor import Tensor
 from .trees import Forest, LinearTree
+from .wavelet import Wavelet
 
-# What each name in a formula builds.
+
+def _with_subclasses(kind: type) -> list[type]:
+    return sum(map(_with_subclasses, kind.__subclasses__()), [kind])
+
+
+# The classes that a model file names. No user's subclass can exist yet.
+BUILT_IN = {kind.__name__: kind for kind in [*_with_subclasses(Effect), Offset]}
+# What each name in a formula builds: the class that has it as its `symbol`, but for the last four.
 TERMS: dict[str, Callable[..., Effect | Offset]] = {
-    "l": linear_term,
-    "s": Spline,
-    "f": Fourier,
-    "p": Polynomial,
-    "c": Factor,
-    "te": Tensor,
-    "rbf": RadialBasis,
-    "n": Network,
-    "w": Wavelet,
-    "phys": physics_term,
-    "t": Forest,
-    "lt": LinearTree,
-    "pid": refuse_pid,
-    "offset": Offset,
+    vars(kind)["symbol"]: kind for kind in BUILT_IN.values() if vars(kind).get("symbol")
 }
+TERMS |= {"l": linear_term, "phys": physics_term, "pid": refuse_pid, "offset": Offset}
 
 __all__ = [
     "Effect",

@@ -14,7 +14,7 @@ from ..solvers.spectrum import Spectrum, Weight, joint_spectrum
 from .arguments import Period, choice, column_names, stated_weight
 
 # The weight that fixed smoothing gives a term that states none.
-DEFAULT_WEIGHT = 1e-9
+_FIXED_WEIGHT = 1e-9
 # The most training rows that an effect can learn from.
 SAMPLE_ROWS = 10_000
 
@@ -25,6 +25,10 @@ class Rules:
 
     tam_compatible: bool = False
     is_fixed: bool = False
+
+    @property
+    def unstated_weight(self) -> Weight:
+        return _FIXED_WEIGHT if self.is_fixed else None
 
 
 @dataclass(frozen=True)
@@ -193,7 +197,7 @@ class Effect:
             return self.penalty
         if self.penalty is None and self.is_parametric and not self.rules.tam_compatible:
             return 0.0
-        return DEFAULT_WEIGHT if self.rules.is_fixed else None
+        return self.rules.unstated_weight
 
     def spectrum(self, weight: Weight) -> Spectrum:
         """The penalties made diagonal, with this weight."""

@@ -69,6 +69,10 @@ class Factor(Effect):
         if None in self.levels or len(set(self.levels)) < len(self.levels):
             raise ValueError(f"levels must be distinct and not missing, not {self.levels!r}")
 
+    @property
+    def is_ordered(self) -> bool:
+        return self.topo in ("ordinal", "fourier")
+
     def inputs(self) -> list[Input]:
         return [Input(self.columns[0], "labels")]
 
@@ -104,7 +108,7 @@ class Factor(Effect):
                 )
             require_gram_memory(self.n_cat)
             return list(range(first, first + self.n_cat))
-        if self.topo in ("nominal", "graph"):
+        if not self.is_ordered:
             return seen
         order = training.declared_order(self.columns[0])
         if order is None and any(isinstance(level, str) for level in seen):

@@ -1,4 +1,4 @@
-"""Functions of the distance to centres: Gaussian, Matérn and thin-plate bases, and wavelets."""
+"""Functions of the distance to centres: Gaussian, Matérn and thin-plate bases."""
 
 import functools
 import itertools
@@ -14,7 +14,7 @@ from ..data.memory import require_gram_memory
 from ..data.threads import single_threaded_blas
 from ..solvers.spectrum import Spectrum, Weight
 from .arguments import choice, integer, number, seed_of, stated_weight, with_others
-from .base import DEFAULT_WEIGHT, SAMPLE_ROWS, Effect, Training, evaluate, one_column
+from .base import SAMPLE_ROWS, Effect, Training, evaluate
 
 
 @functools.lru_cache(8)
@@ -205,45 +205,9 @@ class RadialBasis(Effect):
         if not self.is_thin_plate:
             return super().spectrum(weight)
         diagonals = scipy.linalg.block_diag(self.norms, np.ones(self._n_monomials))
-        null: Weight = DEFAULT_WEIGHT if self.rules.is_fixed else None
+        null = self.rules.unstated_weight
         if isinstance(self.null_penalty, float):
             null = self.null_penalty
         elif (self.null_penalty is None and not self.rules.tam_compatible) or not self._n_monomials:
             return Spectrum(None, diagonals[:1], (weight,))
         return Spectrum(None, diagonals, (weight, null))
-
-
-class Wavelet(Effect):
-    """Ricker wavelets at `n_locations` even places and `n_scales` widths, each half the last.
-
-    Scale j has the penalty ``4**j``. See `Effect` for the other arguments.
-    """
-
-    symbol = "w"
-    bounds = (-1.0, 1.0)
-
-    def __init__(
-        self, column: Any, n_scales: int = 5, n_locations: int = 20, **common: Any
-    ) -> None:
-        super().__init__(one_column(column, "w()"), **common)
-        self.n_scales = integer(n_scales, "n_scales", 1, 30)
-        self.n_locations = integer(n_locations, "n_locations", 1)
-
-    @property
-    def n_coefs(self) -> int:
-        return self.n_scales * self.n_locations
-
-    def learn(self, training: Training) -> None:
-        self.bounds = training.bounds(self.inputs()[0])
-
-    def _doublings(self) -> np.ndarray:
-        return np.repeat(2.0 ** np.arange(self.n_scales), self.n_locations)
-
-    def compiled(self) -> Basis:
-        start, stop = self.bounds
-        widths = 0.2 * (stop - start or 1.0) / self._doublings()
-        centres = np.tile(np.linspace(start, stop, self.n_locations), self.n_scales)
-        return Radial(centres[:, None], "gauss", [-2, 1], 0.5 / widths**2, widths**-0.5)
-
-    def penalties(self) -> list[np.ndarray]:
-        return [self._doublings() ** 2]

@@ -42,11 +42,8 @@ class Fourier(Effect):
     def under(self, rules: Rules) -> Self:
         effect = super().under(rules)
         if not rules.tam_compatible and (self.cyclic or self.period is not None):
-            effect.cyclic, effect.period, effect.extrapolate = (
-                True,
-                self.period or "auto",
-                "continue",
-            )
+            effect.cyclic, effect.period = True, self.period or "auto"
+            effect.extrapolate = "continue"
         return effect
 
     def inputs(self) -> list[Input]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..solvers.spectrum import Spectrum, Weight, kronecker_sum
 from .arguments import choice
-from .base import DEFAULT_WEIGHT, Effect, Input, Rules, Training
+from .base import Effect, Input, Rules, Training
 from .factor import Factor
 from .linear import Intercept
 
@@ -74,15 +74,9 @@ class Tensor(Effect):
 
     def _part_weights(self) -> list[Weight]:
         stated = [self.penalty, *(part.penalty for part in self.parts)]
-        compatible, chosen = (
-            self.rules.tam_compatible,
-            DEFAULT_WEIGHT if self.rules.is_fixed else None,
-        )
-        if (
-            not compatible
-            and self.penalty is None
-            and not any(isinstance(w, float) for w in stated)
-        ):
+        compatible, chosen = self.rules.tam_compatible, self.rules.unstated_weight
+        is_stated = self.penalty is not None or any(isinstance(w, float) for w in stated)
+        if not (compatible or is_stated):
             return [part.weight() for part in self.parts]
         unstated = chosen if compatible else 1.0
         own, *others = (

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..additive.formula import parse_formula
+from ..additive.design.formula import parse_formula
 from ..additive.model import AdditiveModel
 from ..data.arrays import as_numbers, check_weights, is_frame, is_sparse
 from ..data.frames import Frame

@@ -1,8 +1,8 @@
 """Smoothing weights and coefficients of additive models, from their Grams alone."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -88,13 +88,20 @@ class Plan:
         return transform
 
 
-class GramStack(NamedTuple):
+@dataclass(frozen=True)
+class GramStack:
     """Each group's Gram. Penalties are multiplied by `total_weights`."""
 
     crosses: np.ndarray
     shifts: np.ndarray
     counts: np.ndarray
     total_weights: np.ndarray
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(vars(self).values())
+
+    def _replace(self, **arrays: np.ndarray) -> Self:
+        return replace(self, **arrays)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,10 @@ It is (groups, 0, 0) if no group needs one. Only sums are mixed; coefficients ar
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ..solvers.smoothing import GramStack
+from ...solvers.smoothing import GramStack
 
 # An eigenvalue of the lines' correlations is in doubt below the first, and zero below the second.
 _WEAK, _NULL = 1e-7, 1e-13
@@ -20,18 +19,11 @@ _SIZE_ROUNDING, _SPREAD_ROUNDING = 1e-15, 1e-13
 _CANCELLATION = 1e3
 
 
-class GroupSums(NamedTuple):
-    """A `GramStack` whose lines are mixed."""
+@dataclass(frozen=True)
+class GroupSums(GramStack):
+    """Sums whose lines are under a mixing."""
 
-    crosses: np.ndarray
-    shifts: np.ndarray
-    counts: np.ndarray
-    total_weights: np.ndarray
     mixing: np.ndarray
-
-    @property
-    def grams(self) -> GramStack:
-        return GramStack(*self[:4])
 
 
 def no_mixing(n_groups: int) -> np.ndarray:

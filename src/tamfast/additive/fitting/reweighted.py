@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data import passes
-from ..data.progress import Advance
-from ..data.threads import single_threaded_blas
-from ..solvers.reweighting.loop import Outcome, conclude, iterate, reweight
-from ..solvers.reweighting.losses import QuantileLoss, open_loss
-from ..solvers.reweighting.observations import Observations
-from ..solvers.reweighting.smoothing_step import SmoothingStep, working_sums
-from ..solvers.smoothing import smooth
+from ...data import passes
+from ...data.progress import Advance
+from ...data.threads import single_threaded_blas
+from ...solvers.reweighting.loop import Outcome, conclude, iterate, reweight
+from ...solvers.reweighting.losses import QuantileLoss, open_loss
+from ...solvers.reweighting.observations import Observations
+from ...solvers.reweighting.smoothing_step import SmoothingStep, working_sums
+from ...solvers.smoothing import smooth
+from ..design.mixing import GroupSums
+from ..design.reader import Reader
 from .fitted import Fitted
-from .layout import Reader
 
 _TOLERANCE, _MOST_PASSES = 1e-9, 300
 # Narrower corners, against the residuals and against y, need more digits than cross-products keep.
@@ -61,7 +62,8 @@ def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
     if isinstance(loss, QuantileLoss):
         loss.narrowest, step.criterion, step.is_shared = _NARROWEST_CORNER, None, False
         outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
-    sums = working_sums(conclude(loss, outcome))
+    grams = working_sums(conclude(loss, outcome))
+    sums = GroupSums(**vars(grams), mixing=reader.mixing)
     smoothed = smooth(plan, sums, None, log_weights=step.log_weights)
     ones = np.eye(1, rows.width, rows.width - 1)
     totals = np.vstack([passes.product(rows, ones, None, g)[0] for g in range(rows.n_problems)])

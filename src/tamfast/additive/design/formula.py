@@ -6,8 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from ..data.frames import suggest
-from ..effects import TERMS, Effect, Offset
+from ...data.frames import suggest
+from ...effects import TERMS, Effect, Offset
 
 LONGEST_FORMULA = 100_000
 _QUOTING = "quote a column whose name is not a Python identifier, as in s('air temp')"

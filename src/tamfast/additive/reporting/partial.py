@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.terms import TermRows
-from ..data import passes
-from ..effects import Factor
-from ..solvers.inference.noise import t_quantile
-from ..solvers.inference.posterior import Posterior
-from .fitted import Fitted
-from .survey import positions
+from ..._kernels.terms import TermRows
+from ...data import passes
+from ...effects import Factor
+from ...solvers.inference.noise import t_quantile
+from ...solvers.inference.posterior import Posterior
+from ..fitting.fitted import Fitted
 from .uncertainty import Uncertainty
 
 
@@ -41,7 +40,7 @@ class PartialEffect:
             lookups.append(np.arange(values.max() + 1.0)[None] if is_labels else None)
         centres, scales = (each[self.groups] for each in layout.scaling.of(sources))
         spans = (np.arange(shape[0] + 1) * shape[1], None)
-        bases, size = [layout.bases(self._term)], len(columns[0])
+        bases, size = [layout.bases[self._term]], len(columns[0])
         return TermRows(bases, columns, lookups, centres, scales, size, None, None, spans)
 
     def _centring(self, vectors: np.ndarray) -> np.ndarray:
@@ -70,12 +69,9 @@ class PartialEffect:
 
     def _is_estimated(self, points: dict[Any, np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         layout, found = self._fitted.layout, np.ones(shape, bool)
-        if not layout.plan.has_free_directions(self._term + 1):
-            return found
         for margin in self._margins:
-            if isinstance(margin, Factor) and margin.topo == "nominal":
+            if isinstance(margin, Factor) and layout.needs_rows(self._term, margin):
                 column = margin.columns[0]
-                weights = np.pad(layout.survey.level_weights[column][self.groups], [(0, 0), (0, 1)])
-                seen = weights[:, positions(margin.levels, layout.survey.levels[column])] > 0
+                seen = layout.survey.has_rows(column, margin.levels)[self.groups]
                 found &= np.take_along_axis(seen, np.broadcast_to(points[column], shape), axis=1)
         return found

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import is_frame
-from ..data.chunks import naming
-from ..data.frames import Frame, require_equal_lengths
-from ..data.progress import progress_bar
+from ...data.arrays import is_frame
+from ...data.chunks import naming
+from ...data.frames import Frame, require_equal_lengths
+from ...data.progress import progress_bar
+from ..design.layout import Layout
+from ..design.reader import Reader
+from ..design.specification import Specification
+from ..design.survey import survey_of
+from ..design.table import Table
 from .fitted import Fitted
-from .fitting import solve_sums
 from .group_sums import add_rows
-from .layout import Layout
-from .specification import Specification
-from .survey import survey_of
-from .table import Table
+from .solving import solve_sums
 
 # Bounds the label codes and the order of groups, which take 12 bytes a row or more.
 _SLICE_ROWS = 2**20
@@ -95,5 +96,5 @@ def fit_source(spec: Specification, source: Any, sample_weight: Any, progress: b
     if survey is None:
         raise ValueError("there are no rows to fit: the source is empty")
     layout = Layout.learn(spec, survey, lambda scaling: merged("Sampling", scaling.draw))
-    sums = fold("Summing", lambda sums, table: add_rows(sums, layout.open(table)))
+    sums = fold("Summing", lambda sums, table: add_rows(sums, Reader(layout, table)))
     return solve_sums(layout, sums, progress)

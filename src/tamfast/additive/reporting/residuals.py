@@ -4,18 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..solvers.inference.noise import log_weights
-from ..solvers.inference.posterior import (
+from ...solvers.inference.noise import log_weights
+from ...solvers.inference.posterior import (
     Diagnostics,
     per_problem_sums,
     per_row,
     studentize,
     times_weights,
 )
-from ..solvers.inference.robust import Sandwich
-from ..solvers.inference.same_rows import require_fitted_residuals, require_fitted_weights
-from .fitted import Fitted
-from .layout import Reader
+from ...solvers.inference.robust import Sandwich
+from ...solvers.inference.same_rows import require_fitted_residuals, require_fitted_weights
+from ..design.reader import Reader
+from ..fitting.fitted import Fitted
 from .uncertainty import Uncertainty
 
 
@@ -23,13 +23,13 @@ def _fitted_rss(fitted: Fitted) -> tuple[float, float]:
     """What the sums give at the coefficients, and the rounding of its root."""
     crosses, shifts, thetas = fitted.sums.crosses, fitted.sums.shifts, fitted.smoothed.thetas
     lines = fitted.layout.lines
-    residual = lines.residual_coefs(fitted.group_sums, thetas)
+    residual = lines.residual_coefs(fitted.sums, thetas)
     rss = np.einsum("gi,gij,gj->g", residual, crosses, residual).clip(0).sum()
     sizes = np.sqrt(crosses.diagonal(axis1=1, axis2=2) + crosses[:, -1, -1:] * (1e-7 * shifts) ** 2)
     # A reweighted family's sums may be those of the step before the last.
     lag = 0 if fitted.layout.spec.family.is_gaussian else 1e-4 * np.sqrt(rss)
     # Lines that needed mixing cancel in a prediction, and leave their rounding.
-    raw = lines.unmixed_values(np.hypot(sizes, sizes[:, -1:] * shifts), fitted.mixing)
+    raw = lines.unmixed_values(np.hypot(sizes, sizes[:, -1:] * shifts), fitted.sums.mixing)
     lag += 1e-14 * np.abs(raw * np.pad(thetas, [(0, 0), (0, 1)]))[:, lines.columns].sum()
     return rss, lag + 1e-7 * float(np.linalg.norm(np.abs(residual * sizes).sum(axis=1)))
 

@@ -1,14 +1,13 @@
 """A table cut into periods, and merged summaries of each run of periods."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..data.labels import Labels, code_labels, read_labels, sort_levels
-from .table import Table
+from ...data.labels import code_labels, read_labels, sort_levels
+from ..design.table import Table
 
 Summary = TypeVar("Summary")
 
@@ -29,22 +28,6 @@ class Periods:
     def rows(self, first: int, stop: int) -> np.ndarray:
         start, end = self._bounds[first], self._bounds[stop]
         return np.arange(start, end) if self._order is None else self._order[start:end]
-
-
-def take_rows(table: Table, rows: np.ndarray) -> Table:
-    """A copy of these rows. Its `frame` is still the whole one."""
-
-    def labels_of(labels: Labels) -> Labels:
-        return Labels(labels.codes[rows], labels.levels)
-
-    part = copy.copy(table)
-    part.n_rows = len(rows)
-    part.numbers = {name: column[rows] for name, column in table.numbers.items()}
-    part.labels = {name: labels_of(labels) for name, labels in table.labels.items()}
-    part.group_labels = table.group_labels and labels_of(table.group_labels)
-    part.weights = None if table.weights is None else table.weights[rows]
-    part.counted = None if table.counted is None else table.counted[rows]
-    return part
 
 
 def rolling_merges(

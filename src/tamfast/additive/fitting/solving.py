@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from ..data.frames import Frame
-from ..data.progress import progress_bar
-from ..solvers.convergence import ConvergenceWarning
-from ..solvers.smoothing import smooth
+from ...data.frames import Frame
+from ...data.progress import progress_bar
+from ...solvers.convergence import ConvergenceWarning
+from ...solvers.smoothing import smooth
+from ..design.layout import Layout
+from ..design.mixing import GroupSums
+from ..design.reader import Reader
+from ..design.specification import Specification
+from ..design.table import Table
 from .fitted import Fitted
 from .group_sums import learn_mixing, sum_groups
-from .layout import Layout
-from .mixing import GroupSums
 from .reweighted import fit_reweighted
-from .specification import Specification
-from .survey import survey_of
-from .table import Table
 
 
 def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: bool) -> Fitted:
     spec = spec.for_frame(frame)
     table = Table(frame, spec, fitting=True, sample_weight=sample_weight)
-    layout = Layout.learn(spec, survey_of(table), lambda scaling: scaling.draw(table))
-    reader = layout.open(table)
+    layout = Layout.of_table(table)
+    reader = Reader(layout, table)
     if not spec.family.is_gaussian:
         with progress_bar(progress, "Reweighting", None, "passes") as advance:
             fitted, outcome = fit_reweighted(reader, advance)
@@ -32,7 +32,7 @@ def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: b
             if mixing.size:
                 fitted, outcome = fit_reweighted(reader.mixed(mixing), advance)
         outcome.warn(layout.survey.groups, stacklevel=3)
-        return _finished(fitted, outcome.thetas, mixing, stacklevel=3)
+        return _finished(fitted, outcome.thetas, stacklevel=3)
     with progress_bar(progress, "Summing", table.n_rows, "rows") as advance:
         sums = sum_groups(reader, advance)
     return solve_sums(layout, sums, progress)
@@ -46,13 +46,13 @@ def solve_sums(
     with progress_bar(progress, "Smoothing", len(sums.counts), "groups") as advance:
         smoothed = smooth(
             layout.plan,
-            sums.grams,
+            sums,
             spec.criterion if keep is None else None,
             shared=spec.shared_smoothing,
             log_weights=keep,
             progress=advance,
         )
-    return _finished(Fitted(layout, sums.grams, smoothed), smoothed.thetas, sums.mixing, 4)
+    return _finished(Fitted(layout, sums, smoothed), smoothed.thetas, stacklevel=4)
 
 
 def _unresolved_terms(fitted: Fitted) -> list[str]:
@@ -63,7 +63,7 @@ def _unresolved_terms(fitted: Fitted) -> list[str]:
         return []
     # Lines that repeat only one another were judged when they were mixed.
     is_dropped &= (lines.ranks(crosses) > (~is_dropped).sum(axis=1))[:, None]
-    residual = lines.residual_coefs(fitted.group_sums, fitted.smoothed.thetas)
+    residual = lines.residual_coefs(fitted.sums, fitted.smoothed.thetas)
     slopes = np.einsum("gij,gj->gi", crosses[:, lines.columns], residual)
     sizes = np.sqrt(crosses.diagonal(axis1=1, axis2=2))
     # A line is known only to the rounding of its raw values.
@@ -76,12 +76,11 @@ def _unresolved_terms(fitted: Fitted) -> list[str]:
     return [layout.names[term] for term in lines.terms if is_lost[layout.columns[term]].any()]
 
 
-def _finished(mixed: Fitted, thetas: np.ndarray, mixing: np.ndarray, stacklevel: int) -> Fitted:
+def _finished(mixed: Fitted, thetas: np.ndarray, stacklevel: int) -> Fitted:
     """Checks the solution of the mixed sums, where residuals keep their digits, and unmixes."""
     layout, converged = mixed.layout, mixed.smoothed.converged
     thetas = layout.with_own_mean_levels(thetas, mixed.sums.crosses)
-    if mixing.size:
-        thetas = layout.lines.unmixed_coefs(thetas, mixing)
+    thetas = layout.lines.unmixed_coefs(thetas, mixed.sums.mixing)
     if not np.isfinite(thetas).all():
         raise ValueError("the coefficients overflow float64; rescale the target or the weights")
     if not converged.all():
@@ -95,4 +94,4 @@ def _finished(mixed: Fitted, thetas: np.ndarray, mixing: np.ndarray, stacklevel:
             ConvergenceWarning,
             stacklevel=stacklevel + 1,
         )
-    return replace(mixed, smoothed=replace(mixed.smoothed, thetas=thetas), mixing=mixing)
+    return replace(mixed, smoothed=replace(mixed.smoothed, thetas=thetas))

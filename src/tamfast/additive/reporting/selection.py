@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.frames import suggest
-from ..data.labels import plain_label
-from .layout import Layout
+from ...data.frames import suggest
+from ...data.labels import plain_label
+from ..design.layout import Layout
 
 
 def _select(asked: Any, known: list[Any], noun: str) -> list[int]:

@@ -4,22 +4,14 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from ..effects import Effect, Offset, Tensor
-from ..effects.arguments import Period
-from ..effects.base import Rules
-from .formula import argument_names
+from ...effects import BUILT_IN, Effect, Offset, Tensor
+from ...effects.arguments import Period
+from ...effects.base import Rules
+from ..design.formula import argument_names
 
 
 class UnknownEffectError(ValueError):
     """A sound file that needs a class which the caller has not passed."""
-
-
-@functools.cache
-def built_in_effects() -> dict[str, type]:
-    kinds: list[Any] = [Effect, Offset]
-    for kind in kinds:
-        kinds += [k for k in kind.__subclasses__() if k.__module__.startswith("tamfast.effects.")]
-    return {kind.__name__: kind for kind in kinds}
 
 
 @functools.lru_cache
@@ -51,8 +43,7 @@ def _checked_defaults(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
         parts, given["extrapolate"] = given["parts"], None
     if isinstance(period := given.get("period"), Period):
         given["period"] = period.start, period.stop
-    built_in = built_in_effects().values()
-    bases = [base for base in kind.__mro__[::-1] if base in built_in]
+    bases = [base for base in kind.__mro__[::-1] if base in BUILT_IN.values()]
     defaults: dict[str, Any] = {}
     # Effect comes first, and any built-in subclass calls its constructor as it sees fit.
     for base in bases[1:] or bases:
@@ -73,7 +64,7 @@ class EffectClasses:
                 raise ValueError(f"two classes of effect are named {kind.__name__}; rename one")
 
     def find(self, name: str, is_built_in: bool) -> type:
-        known = built_in_effects() if is_built_in else self.own
+        known = BUILT_IN if is_built_in else self.own
         if name not in known:
             remedy = "upgrade tamfast" if is_built_in else f"pass effects=[{name}] to load it"
             raise UnknownEffectError(f"the model has an effect of the class {name!r}; {remedy}")

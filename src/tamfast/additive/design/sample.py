@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.ranges import tally
-from ..effects import Factor
-from ..effects.base import SAMPLE_ROWS
+from ..._kernels.ranges import tally
+from ...effects import Factor
+from ...effects.base import SAMPLE_ROWS
 from .table import Table
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

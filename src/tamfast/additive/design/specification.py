@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ..data.frames import Frame
-from ..data.labels import holds_labels
-from ..effects import Effect, Factor, Input, Intercept, Linear, Offset
-from ..effects.arguments import choice, column_names, flag
-from ..effects.base import Rules, one_column
-from ..effects.tensor import Varying
-from ..solvers.families import Family, as_family
+from ...data.frames import Frame
+from ...data.labels import holds_labels
+from ...effects import Effect, Factor, Input, Intercept, Linear, Offset
+from ...effects.arguments import choice, column_names, flag
+from ...effects.base import Rules, one_column
+from ...effects.tensor import Varying
+from ...solvers.families import Family, as_family
 from .formula import parse_formula
 
 

@@ -2,25 +2,20 @@
 
 import numpy as np
 
-from .._kernels.source import Rows
-from ..data import passes
-from ..data.progress import Advance
-from ..data.threads import single_threaded_blas
-from ..solvers.sums import shift_cross
-from .layout import Layout, Reader
-from .mixing import GroupSums, Lines, no_mixing
-
-
-def shifts_for(layout: Layout, rows: Rows) -> np.ndarray:
-    """A shift is absorbed by the intercept, which is free to only if it has no penalty."""
-    return passes.estimate_shifts(rows, layout.plan.has_free_directions(0))
+from ...data import passes
+from ...data.progress import Advance
+from ...data.threads import single_threaded_blas
+from ...solvers.sums import shift_cross
+from ..design.layout import Layout
+from ..design.mixing import GroupSums, Lines, no_mixing
+from ..design.reader import Reader
 
 
 def sum_groups(reader: Reader, progress: Advance | None = None) -> GroupSums:
     """The sums of a Gaussian model. The rows are read again only if their lines need mixing."""
-    sums = _summed(reader, no_mixing(len(reader.layout.survey.groups)), None, progress)
+    sums = _summed(reader, None, progress)
     mixing = learn_mixing(reader, sums.crosses, sums.counts)
-    return _summed(reader, mixing) if mixing.size else sums
+    return _summed(reader.mixed(mixing)) if mixing.size else sums
 
 
 def learn_mixing(reader: Reader, crosses: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -38,27 +33,25 @@ def learn_mixing(reader: Reader, crosses: np.ndarray, counts: np.ndarray) -> np.
 
 
 def _summed(
-    reader: Reader,
-    mixing: np.ndarray,
-    shifts: np.ndarray | None = None,
-    progress: Advance | None = None,
+    reader: Reader, shifts: np.ndarray | None = None, progress: Advance | None = None
 ) -> GroupSums:
-    table, reader = reader.table, reader.mixed(mixing)
-    offset = table.offset
+    table, offset = reader.table, reader.table.offset
     rows = reader.rows(table.target if offset is None else table.target - offset, table.weights)
-    shifts = shifts_for(reader.layout, rows) if shifts is None else shifts
+    if shifts is None:
+        # A shift is absorbed by the intercept, which is free to only if it has no penalty.
+        shifts = passes.estimate_shifts(rows, reader.layout.plan.has_free_directions(0))
     crosses, counts = passes.cross_products(rows, shifts, progress)
     squares = crosses.diagonal(axis1=1, axis2=2)
     if rows.saw_nonfinite or not squares.max() < np.inf:
         table.check_values()
-        require_finite_sums(reader.layout, squares)
+        _require_finite_sums(reader.layout, squares)
     is_faint = squares[:, -2] < 1e-306
     if is_faint.any() and (np.abs(crosses[is_faint, -2, -1]) > 1e-306).any():
         raise ValueError("the target is too small to square in float64; rescale it or the weights")
-    return GroupSums(crosses, shifts, counts, squares[:, -1].copy(), mixing)
+    return GroupSums(crosses, shifts, counts, squares[:, -1].copy(), reader.mixing)
 
 
-def require_finite_sums(layout: Layout, squares: np.ndarray) -> None:
+def _require_finite_sums(layout: Layout, squares: np.ndarray) -> None:
     """For data known to be finite, with the Grams' diagonals (groups, width)."""
     for name, columns in zip(layout.names, layout.columns, strict=True):
         if not np.isfinite(squares[:, columns]).all():
@@ -72,7 +65,7 @@ def add_rows(sums: GroupSums | None, reader: Reader) -> GroupSums:
     if sums is None:
         return sum_groups(reader)
     if sums.total_weights.all():
-        total = _summed(reader, sums.mixing, sums.shifts)
+        total = _summed(reader.mixed(sums.mixing), sums.shifts)
         total.crosses[:] += sums.crosses
         total.counts[:] += sums.counts
         total.total_weights[:] += sums.total_weights

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.ranges import tally, widen_ranges
-from .._kernels.source import DenseRows
-from ..data.labels import sort_levels
-from ..data.memory import require_memory
-from ..data.threads import Split
+from ..._kernels.ranges import tally, widen_ranges
+from ..._kernels.source import DenseRows
+from ...data.labels import sort_levels
+from ...data.memory import require_memory
+from ...data.threads import Split
 from .sample import Sample
 from .table import Table
 
@@ -62,10 +62,9 @@ class Survey:
         groups = _union(self.groups, other.groups)
         levels = {column: _union(own, other.levels[column]) for column, own in self.levels.items()}
         first, second = self.over(groups, levels), other.over(groups, levels)
-        both = np.stack([first.ranges, second.ranges])
         return replace(
             first,
-            ranges=np.stack([both[..., 0].min(axis=0), both[..., 1].max(axis=0)], axis=-1),
+            ranges=_pooled(np.stack([first.ranges, second.ranges])),
             level_weights={c: w + second.level_weights[c] for c, w in first.level_weights.items()},
             distinct={c: np.union1d(own, other.distinct[c]) for c, own in self.distinct.items()},
             sample=self.sample and other.sample and self.sample.merged(other.sample),
@@ -75,12 +74,22 @@ class Survey:
         """With the other's rows, but the same ranges and levels. A new group gets pooled ranges."""
         groups = _union(self.groups, other.groups)
         first, second = self.over(groups, self.levels), other.over(groups, self.levels)
-        ranges = np.where(np.isfinite(first.ranges), first.ranges, self.pooled_ranges())
+        ranges = np.where(np.isfinite(first.ranges), first.ranges, _pooled(self.ranges))
         weights = {c: w + second.level_weights[c] for c, w in first.level_weights.items()}
         return replace(first, ranges=ranges, level_weights=weights)
 
-    def pooled_ranges(self) -> np.ndarray:
-        return np.stack([self.ranges[..., 0].min(axis=0), self.ranges[..., 1].max(axis=0)], axis=-1)
+    def ranges_of(self, column: Any) -> np.ndarray:
+        return self.ranges[:, self.columns.index(column)]
+
+    def has_rows(self, column: Any, labels: list[Any]) -> np.ndarray:
+        """(groups, labels), for any labels of a column."""
+        weights = np.pad(self.level_weights[column], [(0, 0), (0, 1)])
+        return weights[:, positions(labels, self.levels[column])] > 0
+
+
+def _pooled(ranges: np.ndarray) -> np.ndarray:
+    """Over the first axis."""
+    return np.stack([ranges[..., 0].min(axis=0), ranges[..., 1].max(axis=0)], axis=-1)
 
 
 def _union(first: list[Any], second: list[Any]) -> list[Any]:

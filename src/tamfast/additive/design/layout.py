@@ -1,6 +1,5 @@
-"""Learned effects placed in a Gram's columns, and opened on a table as a row source."""
+"""Learned effects placed in a Gram's columns."""
 
-import copy
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.basis import Basis
-from .._kernels.terms import TermRows, place_of
-from ..data.labels import Labels
-from ..data.memory import require_memory
-from ..effects import Factor, Linear
-from ..solvers.smoothing import Plan
+from ..._kernels.basis import Basis
+from ..._kernels.terms import place_of
+from ...data.memory import require_memory
+from ...effects import Factor, Linear
+from ...solvers.smoothing import Plan
 from .mixing import Lines
 from .sample import Sample
 from .scaling import Scaling
 from .specification import Specification
-from .survey import Survey, positions, require_same_times
+from .survey import Survey, survey_of
 from .table import Table
 
 # What tam-ml adds to every coefficient's penalty.
@@ -53,8 +51,8 @@ class Layout:
             f"a basis of {self.width - 1:,} coefficients in {len(survey.groups):,} group(s)",
             "use a smaller k, or fewer levels or groups",
         )
-        self._bases = [[margin.kernel() for margin in effect.margins()] for effect in spec.effects]
-        self.placed = sorted(range(len(sizes)), key=lambda term: place_of(self._bases[term]))
+        self.bases = [[margin.kernel() for margin in effect.margins()] for effect in spec.effects]
+        self.placed = sorted(range(len(sizes)), key=lambda term: place_of(self.bases[term]))
         self.columns, at = [slice(0)] * len(sizes), 0
         for term in self.placed:
             self.columns[term] = slice(at, at + sizes[term])
@@ -81,6 +79,19 @@ class Layout:
             effect.learn(training)
         return cls(spec, survey)
 
+    @classmethod
+    def of_table(cls, table: Table) -> "Layout":
+        return cls.learn(table.spec, survey_of(table), lambda scaling: scaling.draw(table))
+
+    def with_survey(self, survey: Survey) -> "Layout":
+        """The same bases, for a survey that keeps the ranges of this one's groups."""
+        if survey.groups != self.survey.groups:
+            return Layout(self.spec, survey)
+        # A copy would be rebuilt by `__reduce__`, penalties and all.
+        twin = object.__new__(Layout)
+        vars(twin).update(vars(self), survey=survey)
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         # The effects have learned from the sample, and a model keeps none of the caller's rows.
         return Layout, (self.spec, replace(self.survey, sample=None))
@@ -103,7 +114,7 @@ class Layout:
         ridge = _TAM_RIDGE if self.spec.rules.tam_compatible else 0.0
         disjoint = [
             term
-            for term, bases in enumerate(self._bases, 1)
+            for term, bases in enumerate(self.bases, 1)
             if spectra[term].basis is None and all(basis.width == 1 for basis in bases)
         ]
         return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge, disjoint)
@@ -146,110 +157,14 @@ class Layout:
         """Whether a level must have rows in its own group, having no penalty to fall back on."""
         return factor.topo == "nominal" and self.plan.has_free_directions(term + 1)
 
-    def group_labels(self, table: Table) -> Labels | None:
-        """Each row's group, as its position in the survey's. An unseen one is refused."""
-        if table.group_labels is None:
-            return None
-        name = "column " + ", ".join(map(repr, self.spec.group_columns))
-        return table.coded(table.group_labels, self.survey.groups, name, "group")
-
-    def open(self, table: Table) -> "Reader":
-        # A column of nothing but missing values has no type to check.
-        if table.counted is None or table.counted.any():
-            require_same_times(self.survey.times, table.times, self.spec.numeric_inputs)
-        return Reader(self, table)
-
-    def bases(self, term: int) -> list[Basis]:
-        return self._bases[term]
-
     def reading(self, terms: tuple[int, ...]) -> _Reading:
         """Kept, since it would be much of the cost of a small prediction."""
         if terms not in self._readings:
             margins = [(term, m) for term in terms for m in self.spec.effects[term].margins()]
             found = [(source, term, m) for term, m in margins for source in m.inputs()]
             self._readings[terms] = _Reading(
-                [self._bases[term] for term in terms],
+                [self.bases[term] for term in terms],
                 [(s.column, term, m if isinstance(m, Factor) else None) for s, term, m in found],
                 *self.scaling.of([source for source, _, _ in found]),
             )
         return self._readings[terms]
-
-
-class Reader:
-    """A table matched to a layout: its groups are sorted and its levels checked."""
-
-    _mixing: np.ndarray | None = None
-
-    def __init__(self, layout: Layout, table: Table) -> None:
-        self.layout, self.table = layout, table
-        self.group_labels = layout.group_labels(table)
-        self.groups = None if self.group_labels is None else self.group_labels.groups()
-
-    def mixed(self, mixing: np.ndarray) -> "Reader":
-        """A reader whose `rows`, of every term, have their lines mixed."""
-        if not mixing.size:
-            return self
-        reader = copy.copy(self)
-        reader._mixing = np.ascontiguousarray(mixing)
-        return reader
-
-    def rows(
-        self,
-        targets: np.ndarray | None = None,
-        weights: np.ndarray | None = None,
-        terms: list[int] | None = None,
-    ) -> TermRows:
-        """The design as a source with one problem per group: every term, or just these."""
-        layout, table = self.layout, self.table
-        bases, inputs, centres, scales = layout.reading(
-            tuple(layout.placed if terms is None else terms)
-        )
-        columns = [table.labels[c].codes if factor else table.numbers[c] for c, _, factor in inputs]
-        lookups = [self._lookup(term, factor) if factor else None for _, term, factor in inputs]
-        rows = TermRows(
-            bases, columns, lookups, centres, scales, table.n_rows, targets, weights, self.groups
-        )
-        if self._mixing is not None:
-            rows.mix(layout.lines.columns, self._mixing)
-        return rows
-
-    def _lookup(self, term: int, factor: Factor) -> np.ndarray:
-        """(1 or groups, the table's codes): the factor's input for each label."""
-        survey, column = self.layout.survey, factor.columns[0]
-        labels = self.table.labels[column]
-        values = factor.inputs_for(labels.levels)[None]
-        has_rows = None
-        if self.layout.needs_rows(term, factor):
-            has_rows = survey.level_weights[column] > 0
-            if not has_rows.all() or len(factor.levels) > has_rows.shape[1]:
-                at = positions(labels.levels, survey.levels[column])
-                values = np.where(np.pad(has_rows, [(0, 0), (0, 1)])[:, at], values, np.nan)
-        if not np.isnan(values).any():
-            return np.ascontiguousarray(values)
-        if factor.unseen is not None:
-            for group, code in np.argwhere(np.isnan(values)).tolist():
-                seen = factor.levels
-                if has_rows is not None and factor.unseen == "edge":
-                    seen = [survey.levels[column][i] for i in np.flatnonzero(has_rows[group])]
-                values[group, code] = factor.input_for_unseen(labels.levels[code], seen)
-        self._refuse_unseen(factor, np.isnan(values))
-        return np.ascontiguousarray(np.nan_to_num(values, nan=-1))
-
-    def _refuse_unseen(self, factor: Factor, is_unseen: np.ndarray) -> None:
-        labels, groups = self.table.labels[factor.columns[0]], self.group_labels
-        by_group = groups is not None and len(is_unseen) > 1
-        bad = is_unseen[groups.codes.clip(0) if groups and by_group else 0, labels.codes]
-        if self.table.counted is not None:
-            bad &= self.table.counted
-        if bad.any():
-            row = int(bad.argmax())
-            place = (
-                f" for its group {groups.levels[groups.codes[row]]!r}"
-                if groups and by_group
-                else ""
-            )
-            raise ValueError(
-                f"column {factor.columns[0]!r} has the level {labels.levels[labels.codes[row]]!r} "
-                f"in row {row}, which is unseen{place}; refit with it, or give c() unseen='mean'. "
-                "For partial_fit to learn it, declare it beforehand in c(levels=[...])"
-            )

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..effects import Effect, Offset
-from ..effects.arguments import Period
-from ..effects.base import Rules
-from .file_effects import EffectClasses, attributes_of, built_in_effects
+from ...effects import BUILT_IN, Effect, Offset
+from ...effects.arguments import Period
+from ...effects.base import Rules
+from .classes import EffectClasses, attributes_of
 
 _DTYPES = ["bool", "float16", "float32", "float64", "complex64", "complex128"]
 _DTYPES += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
@@ -122,7 +122,7 @@ class Encoder:
                 attributes[name] = value if type(value) in _JSON else self.encode(value)
             except TypeError as error:
                 raise TypeError(f"{error}; it is in {name!r} of {effect!r}") from None
-        is_built_in = kind in built_in_effects().values()
+        is_built_in = kind in BUILT_IN.values()
         if not is_built_in:
             self.classes.append(kind)
         content = {"class": kind.__name__, "attributes": attributes}

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels import sort_levels
-from ..effects import Effect
-from ..solvers.smoothing import GramStack, smooth
-from .fitted import Fitted
-from .layout import Layout
-from .specification import Specification
-from .survey import EVERY_ROW, Survey
+from ...data.labels import sort_levels
+from ...effects import Effect
+from ...solvers.smoothing import smooth
+from ..design.layout import Layout
+from ..design.mixing import GroupSums, no_mixing
+from ..design.specification import Specification
+from ..design.survey import EVERY_ROW, Survey
+from ..fitting.fitted import Fitted
 
 Section = dict[str, Any]
 
@@ -101,8 +102,8 @@ def fit_section(fitted: Fitted) -> Section:
         "residual_sums_of_squares": smoothed.rss,
         "converged": smoothed.converged.tolist(),
     }
-    if fitted.mixing.size:
-        section["mixing"] = fitted.mixing
+    if sums.mixing.size:
+        section["mixing"] = sums.mixing
     if fitted.row_means is not None:
         section["column_means"] = fitted.row_means[:, order[:-2]]
     return section
@@ -116,7 +117,7 @@ def _layout(spec: Specification, survey: Survey, crosses: Any) -> Layout:
     layout = Layout(spec, survey)
     layout.scaling.of(spec.inputs)
     for term, effect in enumerate(spec.effects):
-        bases, spectrum = layout.bases(term), layout.plan.terms[term + 1][1]
+        bases, spectrum = layout.bases[term], layout.plan.terms[term + 1][1]
         n_inputs = [len(margin.inputs()) for margin in effect.margins()]
         height, count = (spectrum.n_coordinates,) * 2
         if spectrum.basis is not None:
@@ -144,11 +145,17 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
     def per_group(name: str, *shape: int, least: float = -np.inf) -> np.ndarray:
         return _numbers(fit[name], name, n_groups, *shape, least=least)
 
-    sums = GramStack(
+    mixing = no_mixing(n_groups)
+    if "mixing" in fit:
+        unit = np.eye(len(layout.lines.columns))
+        mixing = per_group("mixing", *unit.shape)
+        _require((np.tril(mixing) == unit).all(), "'mixing' must be unit upper triangular")
+    sums = GroupSums(
         fit["cross_products"].take(back, axis=1).take(back, axis=2),
         per_group("shifts", layout.width).take(back, axis=1),
         per_group("row_counts", least=0),
         per_group("total_weights", least=0),
+        mixing,
     )
     log_weights = per_group("log_smoothing_weights", len(layout.plan.diagonals))
     # What depends on the solver's own coordinates is not stored, but found again.
@@ -158,13 +165,7 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
         rss=per_group("residual_sums_of_squares"),
         converged=np.array(fit["converged"], bool).reshape(n_groups),
     )
-    fitted = Fitted(layout, sums, smoothed)
+    means = None
     if "column_means" in fit:
-        means = per_group("column_means", layout.width - 2)
-        fitted = replace(fitted, row_means=means.take(back[:-2], axis=1))
-    if "mixing" not in fit:
-        return fitted
-    unit = np.eye(len(layout.lines.columns))
-    mixing = per_group("mixing", *unit.shape)
-    _require((np.tril(mixing) == unit).all(), "'mixing' must be unit upper triangular")
-    return replace(fitted, mixing=mixing)
+        means = per_group("column_means", layout.width - 2).take(back[:-2], axis=1)
+    return Fitted(layout, sums, smoothed, means)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..effects import Linear
-from ..effects.tensor import Varying
-from ..report.panels import Axis, Curves, Surface
-from ..report.table import as_label, as_text
-from .fitted import Fitted
-from .layout import Reader
+from ...effects import Linear
+from ...effects.tensor import Varying
+from ...report.panels import Axis, Curves, Surface
+from ...report.table import as_label, as_text
+from ..design.reader import Reader
+from ..fitting.fitted import Fitted
 from .partial import PartialEffect
 from .selection import group_name
 
@@ -25,11 +25,7 @@ class Panels:
     """`reader` holds the rows for a rug, if any; `level` is None for no bands."""
 
     def __init__(
-        self,
-        fitted: Fitted,
-        groups: list[int],
-        level: float | None,
-        reader: Reader | None,
+        self, fitted: Fitted, groups: list[int], level: float | None, reader: Reader | None
     ) -> None:
         self._fitted, self._groups, self._level, self._reader = fitted, groups, level, reader
         if reader is not None:
@@ -62,10 +58,6 @@ class Panels:
             partial = PartialEffect(self._fitted, term, groups, centred=not held)
             yield self._two_way(name, note, partial, columns, held, value_name)
 
-    def _ranges(self, column: Any, groups: list[int]) -> np.ndarray:
-        survey = self._layout.survey
-        return survey.ranges[groups, survey.columns.index(column)]
-
     def _observed(self, column: Any, groups: list[int]) -> np.ndarray | None:
         if self._reader is None:
             return None
@@ -97,7 +89,7 @@ class Panels:
         if column in partial.levels:
             points = np.arange(len(partial.levels[column]))
         else:
-            low, high = self._ranges(column, self._groups).T
+            low, high = self._layout.survey.ranges_of(column)[self._groups].T
             points = np.linspace(low, high, _CURVE_POINTS, axis=1)
         values, half_widths = partial.evaluate(held | {column: points}, self._level)
         labels = [self._layout.survey.groups[group] for group in self._groups]
@@ -110,7 +102,9 @@ class Panels:
         survey, groups = self._layout.survey, self._groups
         if not self._layout.spec.group_columns:
             return [(groups, "")]
-        ranges = [self._ranges(column, groups) for column in columns if column in survey.columns]
+        ranges = [
+            survey.ranges_of(column)[groups] for column in columns if column in survey.columns
+        ]
         if len(groups) > _FEW_GROUPS and all(r[:, 0].max() < r[:, 1].min() for r in ranges):
             return [(groups, f"mean of {len(groups):,} groups")]
         name = group_name(self._layout)
@@ -136,7 +130,7 @@ class Panels:
             if column in partial.levels:
                 grids[column] = np.arange(len(partial.levels[column]))
             else:
-                low, high = self._ranges(column, groups).T
+                low, high = self._layout.survey.ranges_of(column)[groups].T
                 count = _CURVE_POINTS if is_lines else _SURFACE_POINTS
                 grids[column] = np.linspace(low.max(), high.min(), 3 if column in rest else count)
         for column in rest:
@@ -150,11 +144,8 @@ class Panels:
             held | {x: mesh[0].ravel(), y: mesh[1].ravel()}, level
         )
         values = np.ma.masked_invalid(values).mean(axis=0).filled(np.nan).reshape(mesh[0].shape)
-        x_axis, y_axis, note = (
-            self._axis(x, partial, grids[x]),
-            self._axis(y, partial, grids[y]),
-            ", ".join(notes),
-        )
+        x_axis, y_axis = (self._axis(column, partial, grids[column]) for column in (x, y))
+        note = ", ".join(notes)
         if not is_lines:
             return Surface(title, x_axis, y_axis, values.T, value_name, note)
         half_widths = None if half_widths is None else half_widths.reshape(values.shape)

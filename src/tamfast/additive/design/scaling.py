@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..effects import Input
-from ..effects.arguments import Period
+from ...effects import Input
+from ...effects.arguments import Period
 from .sample import Sample
 from .specification import Specification
 from .survey import Survey, positions
@@ -63,7 +63,7 @@ class Scaling:
         if not self.spec.rules.tam_compatible:
             return -1.0, 1.0
         centres, scales = self.of([source])
-        ends = (self.survey.ranges[:, self.survey.columns.index(source.column)] - centres) * scales
+        ends = (self.survey.ranges_of(source.column) - centres) * scales
         return float(ends.min()), float(ends.max())
 
     def level_weights(self, column: Any) -> dict[Any, float]:

@@ -1,14 +1,15 @@
 """A fitted additive model's whole state, and what follows from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from ..data import passes
-from ..solvers.smoothing import GramStack, Smoothed, coordinate_edfs
-from .layout import Layout, Reader
-from .mixing import GroupSums, no_mixing
+from ...data import passes
+from ...solvers.smoothing import Smoothed, coordinate_edfs
+from ..design.layout import Layout
+from ..design.mixing import GroupSums
+from ..design.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -16,20 +17,14 @@ class Fitted:
     """Never changed, so that a model is updated by replacing it, or not at all.
 
     For a reweighted family, `sums` are those of the last working model, so it also keeps the
-    `row_means` of the design under the user's weights. The lines of both are under the `mixing`,
+    `row_means` of the design under the user's weights. The lines of both are under the mixing,
     and the coefficients are not.
     """
 
     layout: Layout
-    sums: GramStack
+    sums: GroupSums
     smoothed: Smoothed
-    mixing: np.ndarray = field(default_factory=lambda: no_mixing(0))
     row_means: np.ndarray | None = None
-
-    @property
-    def group_sums(self) -> GroupSums:
-        mixing = self.mixing if self.mixing.size else no_mixing(len(self.sums.counts))
-        return GroupSums(*self.sums, mixing)
 
     @cached_property
     def edfs(self) -> np.ndarray:
@@ -44,7 +39,7 @@ class Fitted:
         means, ones = self.row_means, self.sums.crosses[:, -1]
         if means is None:
             means = (self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1))[:, :-2]
-        return self.layout.lines.unmixed_values(means, self.mixing)
+        return self.layout.lines.unmixed_values(means, self.sums.mixing)
 
     @cached_property
     def term_means(self) -> np.ndarray:
@@ -52,6 +47,16 @@ class Fitted:
         parts = self.column_means * self.smoothed.thetas[:, :-1]
         means = [parts[:, columns].sum(axis=1) for columns in self.layout.columns]
         return np.reshape(means, (len(means), len(parts))).T
+
+    def weights(self) -> list[np.ndarray]:
+        """(groups, penalties), stated or chosen: of the intercept, then of each term."""
+        plan, chosen = self.layout.plan, np.exp(self.smoothed.log_weights)
+        weights = []
+        for (_, spectrum), own in zip(plan.terms, plan.chosen, strict=False):
+            values = np.tile(np.array(spectrum.weights, float), (len(chosen), 1))
+            values[:, [weight is None for weight in spectrum.weights]] = chosen[:, own]
+            weights.append(values)
+        return weights
 
     def degenerate(self) -> np.ndarray:
         """For each group: no rows to spare, a constant input, or fewer directions than another."""

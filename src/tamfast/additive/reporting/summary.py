@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..effects import Linear
-from ..report.table import Table, stacked_columns
-from .fitted import Fitted
+from ...effects import Linear
+from ...report.table import Table, stacked_columns
+from ..fitting.fitted import Fitted
 from .selection import group_name
 from .uncertainty import Uncertainty
 
@@ -36,7 +36,7 @@ def _r2(fitted: Fitted, group: int) -> float:
     return float(1 - max(fitted.smoothed.rss[group], 0) / about_mean) if about_mean > 0 else 1.0
 
 
-def summarize(fitted: Fitted, penalties: dict[str, np.ndarray], groups: list[int]) -> Table:
+def summarize(fitted: Fitted, groups: list[int]) -> Table:
     layout, spec = fitted.layout, fitted.layout.spec
     keys: dict[str, Any] = {"term": ["intercept", *layout.names]}
     facts: dict[str, Any] = {"family": spec.family.name, "smoothing": spec.criterion or "fixed"}
@@ -66,6 +66,6 @@ def summarize(fitted: Fitted, penalties: dict[str, np.ndarray], groups: list[int
     if fitted.degenerate()[groups].any():
         notes.append("Too few rows, a constant input or a missing level: see degenerate_.")
     columns = stacked_columns(keys, {name: each[groups] for name, each in values.items()})
-    weights = [np.reshape(each, (len(slopes), -1)) for each in penalties.values()]
+    weights = fitted.weights()
     columns["penalty"] = [_describe(each[group]) for group in groups for each in weights]
     return Table(f"Additive model of {spec.target}", columns, facts, notes)

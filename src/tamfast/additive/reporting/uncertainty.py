@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data.threads import map_in_threads, single_threaded_blas
-from ..solvers.inference.dependence import probe_terms
-from ..solvers.inference.noise import Noise
-from ..solvers.inference.posterior import Posterior, root_norms
-from ..solvers.inference.terms import term_p_values
-from ..solvers.smoothing import posterior_root
-from .fitted import Fitted
+from ...data.threads import map_in_threads, single_threaded_blas
+from ...solvers.inference.dependence import probe_terms
+from ...solvers.inference.noise import Noise
+from ...solvers.inference.posterior import Posterior, root_norms
+from ...solvers.inference.terms import term_p_values
+from ...solvers.smoothing import posterior_root
+from ..fitting.fitted import Fitted
 
 
 class Uncertainty:
@@ -19,7 +19,6 @@ class Uncertainty:
 
     def __init__(self, fitted: Fitted) -> None:
         self._layout, self._sums, self._smoothed = fitted.layout, fitted.sums, fitted.smoothed
-        self._group_sums = fitted.group_sums
         scale, edf = fitted.layout.spec.family.known_scale, fitted.edfs.sum(axis=1)
         self.noise = Noise(fitted.smoothed.rss.clip(0), fitted.sums.counts, edf, scale)
 
@@ -49,7 +48,7 @@ class Uncertainty:
         map_in_threads(fill, list(range(n_groups)), n_groups * plan.width**3 / 5)
         with single_threaded_blas():
             probes = probe_terms(plan, sums, penalties)
-        lines, mixing = self._layout.lines, self._group_sums.mixing
+        lines, mixing = self._layout.lines, sums.mixing
 
         def reported(coefs: np.ndarray) -> np.ndarray:
             coefs = self._layout.with_own_mean_levels(coefs, sums.crosses)
@@ -84,8 +83,8 @@ class Uncertainty:
     def p_values(self) -> np.ndarray:
         """(groups, terms)."""
         plan, penalties = self._layout.plan, self._smoothed.penalties
-        p_values = term_p_values(plan, self._sums.crosses, penalties, self.noise)
-        lines, sums = self._layout.lines, self._group_sums
+        lines, sums = self._layout.lines, self._sums
+        p_values = term_p_values(plan, sums.crosses, penalties, self.noise)
         for term in lines.terms if sums.mixing.size else ():
             crosses = lines.crosses_apart(sums, self._layout.columns[term])
             p_values[:, term] = term_p_values(plan, crosses, penalties, self.noise)[:, term]

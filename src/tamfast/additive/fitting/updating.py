@@ -6,32 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels import sort_levels
-from ..effects import Factor
-from ..solvers.smoothing import Smoothed
+from ...data.labels import sort_levels
+from ...effects import Factor
+from ...solvers.smoothing import Smoothed
+from ..design.layout import Layout
+from ..design.mixing import GroupSums
+from ..design.reader import Reader
+from ..design.survey import Survey, positions, survey_of
+from ..design.table import Table
 from .fitted import Fitted
-from .fitting import solve_sums
 from .group_sums import add_rows
-from .layout import Layout
-from .mixing import GroupSums
-from .survey import Survey, positions, survey_of
-from .table import Table
+from .solving import solve_sums
 
 
 def check_forget(forget: Any) -> float:
     if not (isinstance(forget, numbers.Real) and 0 < float(forget) <= 1):
         raise ValueError(f"forget must be above 0 and at most 1, not {forget!r}")
     return float(forget)
-
-
-def with_survey(layout: Layout, survey: Survey) -> Layout:
-    """The same bases, for a survey that keeps the ranges of the layout's groups."""
-    if survey.groups != layout.survey.groups:
-        return Layout(layout.spec, survey)
-    # A copy would be rebuilt by `__reduce__`, penalties and all.
-    twin = object.__new__(Layout)
-    vars(twin).update(vars(layout), survey=survey)
-    return twin
 
 
 def extended_survey(layout: Layout, added: Survey) -> Survey:
@@ -72,29 +63,27 @@ def over_groups(fitted: Fitted, groups: list[Any]) -> tuple[GroupSums, np.ndarra
     """The sums and log weights with room for new groups, which take the others' median weights."""
     known, log_weights = fitted.layout.survey.groups, fitted.smoothed.log_weights
     if len(groups) == len(known):
-        return fitted.group_sums, log_weights
+        return fitted.sums, log_weights
     at, count = positions(known, groups), len(groups)
-    blank = [np.zeros((count, *own.shape[1:])) for own in fitted.group_sums]
-    blank[-1] += np.eye(fitted.mixing.shape[1])
-    sums = GroupSums(
-        *(_placed(own, at, new) for own, new in zip(fitted.group_sums, blank, strict=True))
-    )
+    blank = [np.zeros((count, *own.shape[1:])) for own in fitted.sums]
+    blank[-1] += np.eye(fitted.sums.mixing.shape[1])
+    sums = GroupSums(*(_placed(own, at, new) for own, new in zip(fitted.sums, blank, strict=True)))
     return sums, _placed(log_weights, at, np.tile(np.median(log_weights, axis=0), (count, 1)))
 
 
 def updated(fitted: Fitted, table: Table, forget: float, resmooth: bool) -> Fitted:
     added = survey_of(table)
     if not added.groups:
-        return solve_sums(fitted.layout, fitted.group_sums) if resmooth else fitted
-    layout = with_survey(fitted.layout, extended_survey(fitted.layout, added))
+        return solve_sums(fitted.layout, fitted.sums) if resmooth else fitted
+    layout = fitted.layout.with_survey(extended_survey(fitted.layout, added))
     groups = layout.survey.groups
     has_news = groups_with_rows(added, groups)
     sums, log_weights = over_groups(fitted, groups)
-    sums = add_rows(faded(sums, has_news, forget), layout.open(table))
+    sums = add_rows(faded(sums, has_news, forget), Reader(layout, table))
     if resmooth or has_news.all() or len(groups) > len(fitted.sums.counts):
         return solve_sums(layout, sums, keep=None if resmooth else log_weights)
     changed = GroupSums(*(own[has_news] for own in sums))
     new, old = solve_sums(layout, changed, keep=log_weights[has_news]).smoothed, fitted.smoothed
     names = [field.name for field in fields(Smoothed)]
     parts = (_placed(getattr(new, name), has_news, getattr(old, name).copy()) for name in names)
-    return Fitted(layout, sums.grams, Smoothed(*parts), sums.mixing)
+    return Fitted(layout, sums, Smoothed(*parts))

@@ -1,12 +1,14 @@
 """The columns of one frame that a model reads."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from ..data.arrays import as_numbers, check_weights, describe_nonfinite, first_nonfinite
-from ..data.frames import Frame, as_column, as_seconds, require_equal_lengths
-from ..data.labels import Labels, code_labels, combine_labels, declared_order, read_labels
+from ...data.arrays import as_numbers, check_weights, describe_nonfinite, first_nonfinite
+from ...data.frames import Frame, as_column, as_seconds, require_equal_lengths
+from ...data.labels import Labels, code_labels, combine_labels, declared_order, read_labels
+from ...effects import Factor
 from .specification import Specification
 
 _DROP = "; pass missing='drop' to skip such rows"
@@ -105,13 +107,28 @@ class Table:
 
     def declared_orders(self) -> dict[Any, list[Any] | None]:
         """For the factors whose levels have an order."""
-        ordered = [m for m in self.spec.margins if getattr(m, "topo", "") in ("ordinal", "fourier")]
+        ordered = [m for m in self.spec.margins if isinstance(m, Factor) and m.is_ordered]
         return {m.columns[0]: declared_order(self.frame[m.columns[0]]) for m in ordered}
 
     def coded(self, labels: Labels, levels: list[Any], name: str, noun: str) -> Labels:
         """A copy of `labels` coded by `levels`; only a row that is not counted may lack a code."""
-        copy = Labels(labels.codes.copy(), labels.levels)
-        return code_labels(copy, levels, name, noun, counted=self.counted)
+        own = Labels(labels.codes.copy(), labels.levels)
+        return code_labels(own, levels, name, noun, counted=self.counted)
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """A copy of these rows. Its `frame` is still the whole one."""
+
+        def labels_of(labels: Labels) -> Labels:
+            return Labels(labels.codes[rows], labels.levels)
+
+        part = copy.copy(self)
+        part.n_rows = len(rows)
+        part.numbers = {name: column[rows] for name, column in self.numbers.items()}
+        part.labels = {name: labels_of(labels) for name, labels in self.labels.items()}
+        part.group_labels = self.group_labels and labels_of(self.group_labels)
+        part.weights = None if self.weights is None else self.weights[rows]
+        part.counted = None if self.counted is None else self.counted[rows]
+        return part
 
     def check_values(self) -> None:
         """Raises for the first NaN or infinity in a counted row."""

@@ -1,0 +1,1 @@
+"""From the design's rows to sums, and from sums to a `Fitted`."""

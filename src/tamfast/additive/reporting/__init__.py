@@ -1,0 +1,1 @@
+"""What a `Fitted` says of itself: errors, tests, tables and pictures."""
