@@ -50,6 +50,23 @@ def test_calls_from_eight_threads_agree_and_restore_blas(problem):
     assert blas_controller().info() == limits
 
 
+def test_any_thread_can_hold_blas_and_any_other_release_it():
+    def limits():
+        return [library["num_threads"] for library in blas_controller().info()]
+
+    guard = tf.single_threaded_blas()
+    before = limits()
+    with guard:
+        pass
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(guard.__enter__).result()
+        assert set(limits()) <= {1}
+        with guard:
+            pool.submit(guard.__exit__).result()
+            assert set(limits()) <= {1}
+        assert limits() == before
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
     "start", sorted({"fork", "spawn"} & {*multiprocessing.get_all_start_methods()})

@@ -60,6 +60,21 @@ def blas_controller() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@functools.cache
+def _no_libraries() -> Any:
+    return blas_controller().select(user_api=[])
+
+
+def _set_limits(limits: list[tuple[Any, int]]) -> None:
+    """Several times quicker than `limit`, which describes each library anew.
+
+    threadpoolctl ignores other threads once one has set a limit, until it leaves a `limit` block.
+    """
+    with _no_libraries().limit():
+        for library, n_threads in limits:
+            library.set_num_threads(n_threads)
+
+
 class _SingleThreadedBlas(ContextDecorator):
     """The limit is process-wide, so the first user sets it and the last one lifts it."""
 
@@ -71,22 +86,16 @@ class _SingleThreadedBlas(ContextDecorator):
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                # Several times quicker than `limit`, which describes each library anew.
                 libraries = blas_controller().lib_controllers
                 self._limits = [(library, library.num_threads) for library in libraries]
-                for library in libraries:
-                    library.set_num_threads(1)
+                _set_limits([(library, 1) for library in libraries])
             self._users.append(threading.get_ident())
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users.remove(threading.get_ident())
             if not self._users:
-                self._restore()
-
-    def _restore(self) -> None:
-        for library, n_threads in self._limits:
-            library.set_num_threads(n_threads)
+                _set_limits(self._limits)
 
     def forget_other_threads(self) -> None:
         """Only the forking thread lives on in a child."""
@@ -94,7 +103,7 @@ class _SingleThreadedBlas(ContextDecorator):
         held = bool(self._users)
         self._users = [user for user in self._users if user == threading.get_ident()]
         if held and not self._users:
-            self._restore()
+            _set_limits(self._limits)
 
 
 _guard = _SingleThreadedBlas()
