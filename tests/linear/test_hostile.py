@@ -223,3 +223,7 @@ def check(seed):
 @pytest.mark.parametrize("part", range(N_PARTS))
 def test_hostile_problems_match_exact_arithmetic(part):
     assert not [wrong for seed in range(part, N_PROBLEMS, N_PARTS) for wrong in check(seed)]
+
+
+def test_a_long_window_of_repeated_rows_keeps_its_digits():
+    assert not check(129618)

@@ -311,3 +311,13 @@ def test_the_smallest_problems():
     assert tf.lasso(np.ones((1, 300)), [3.0], 0.1).intercept == 3
     assert tf.lasso(np.empty((2, 0)), [1, 3], 0.1).intercept == 2
     assert_allclose(tf.lasso_cv(sparse.csc_array((4, 300)), [1, 3, 1, 3], 2).intercept, 2)
+
+
+def test_a_working_set_too_large_for_a_gram_warns_of_an_early_stop(rng):
+    X, y = make(rng, (30, 4200), shared=5)
+    with pytest.warns(tf.ConvergenceWarning, match="after 2 sweeps"):
+        early = tf.lasso(X, y, 0.01, l1_ratio=0, max_iter=2)
+    best = tf.solve(X, y, 0.01)
+    high, low = (objective(X, y, f.coef, f.intercept, 0.01, 0, 1) for f in (early, best))
+    assert not early.converged
+    assert 0 < high - low <= early.gap * y.var() / 2

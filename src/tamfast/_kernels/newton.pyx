@@ -12,7 +12,11 @@ from .quadratics cimport DEVIANCE, MAGNITUDE, PREVIOUS_DEVIANCE, SQUARED_SCORE, 
 
 # Along a step to infinity the weights vanish. Below this share of their first size, they have.
 cdef double VANISHED = 1e-9
+# The solver's rounding can be this many times the rows', in squares.
 cdef double SOLVER_ROUNDING = 1e6
+# A robust loss's steps shrink slowly in any case, so beyond a few times the rows' rounding only
+# this share of its first deviance may pass for the solver's.
+cdef double FEW_TIMES = 10, NEGLIGIBLE = 1e-9
 
 cdef enum:
     ANCHOR, TRIAL, STEP
@@ -39,6 +43,8 @@ cdef class Search:
     cdef double* promised
     cdef double* tolerance
     cdef double* rounding
+    cdef double* solver_rounding
+    cdef double* first_deviance
     cdef ptrdiff_t* passes
     cdef char* is_active
     cdef char* is_accepted
@@ -54,7 +60,7 @@ cdef class Search:
         self.size, self.tol, self.has_link, self.is_shared = n_columns + 1, tol, has_link, is_shared
         self.points = points = np.zeros((3, n, self.size))
         self.anchors, self.trials, self.steps = points[ANCHOR], points[TRIAL], points[STEP]
-        numbers, flags, self.n_iter = np.zeros((8, n)), np.zeros((5, n), bool), np.zeros(n, np.intp)
+        numbers, flags, self.n_iter = np.zeros((10, n)), np.zeros((5, n), bool), np.zeros(n, np.intp)
         self.owners = (numbers, flags, total_weights)
         self.deviances, self.tolerances = numbers[0], numbers[1]
         self.active, self.accepted, self.near = flags[0], flags[1], flags[2]
@@ -65,7 +71,8 @@ cdef class Search:
         cdef char* flag = <char*>address(flags)
         self.final_deviance, self.tolerance = number, number + n
         self.anchor_deviance, self.promised = number + 2 * n, number + 3 * n
-        self.rounding = number + 4 * n
+        self.rounding, self.solver_rounding = number + 4 * n, number + 8 * n
+        self.first_deviance = number + 9 * n
         self.is_active, self.is_accepted, self.is_near = flag, flag + n, flag + 2 * n
         self.is_converged, self.is_separated = flag + 3 * n, flag + 4 * n
         for i in range(3):
@@ -130,6 +137,11 @@ cdef class Search:
                 self.point[STEP][j] = solution[j] - self.point[ANCHOR][j]
             weight = tally[WORKING_WEIGHT * n + p]
             self.rounding[p] = weight * (1e-16 * tally[MAGNITUDE * n + p]) ** 2
+            if self.promised[p] == INFINITY:
+                self.first_deviance[p] = INFINITY if given == NULL else tally[DEVIANCE * n + p]
+            self.solver_rounding[p] = min(
+                SOLVER_ROUNDING * self.rounding[p],
+                FEW_TIMES * self.rounding[p] + NEGLIGIBLE * self.first_deviance[p])
             # An exact fit has no deviance to compare with, but a link gives steps a scale.
             least = 1e-4 * min(weight, self.total_weight[p]) * self.has_link
             self.tolerance[p] = given[p] if given != NULL else (
@@ -157,7 +169,7 @@ cdef class Search:
             # The solver's own rounding can be larger than the rows', and then steps stop shrinking.
             self.is_near[p] = may_stop and (
                 decrease <= self.tolerance[p]
-                or 0.2 * self.promised[p] < decrease <= SOLVER_ROUNDING * self.rounding[p])
+                or 0.2 * self.promised[p] < decrease <= self.solver_rounding[p])
             # Newton's method is slow only while weights fade, and they may fade to nothing.
             if movement != NULL and 0.05 * self.promised[p] < decrease < 0.1 * movement[p]:
                 self.is_separated[p] = decrease < VANISHED * movement[p]

@@ -143,12 +143,18 @@ cdef class Windows:
 
     cdef int move_anchor(self, ptrdiff_t anchor) except -1 nogil:
         cdef ptrdiff_t length
+        cdef double* checkpoint
         self.anchor, self.open_stride = anchor, -1
         self.restart_head(max(anchor - self.window + 1, 0))
         self.clear(self.total)
         for length in range(self.window if anchor else 0):
             if length % self.stride == 0:
-                self.copy(self.checkpoints + length // self.stride * self.size, self.total)
+                # Each stride is summed from zero, so that rounding grows slowly.
+                checkpoint = self.checkpoints + length // self.stride * self.size
+                self.copy(checkpoint, self.total)
+                self.clear(self.total)
+                if length:
+                    self.add_sums(checkpoint, checkpoint - self.size)
             self.add_row(self.total, &self.tail_reader, anchor - 1 - length)
         return 0
 

@@ -12,6 +12,11 @@ from .working import KeptModel, SummedModel, WorkingModel
 _NORMAL = NormalDist()
 _MEDIAN_SIZE_OF_NORMAL = _NORMAL.inv_cdf(0.75)
 _MOST_PLAIN_PASSES = 30
+# Where few rows are inside Huber's threshold, steps overshoot many times. After the plain passes
+# the others keep this share of their stiffness.
+_LEAST_STIFFNESS = 5e-4
+# Rows of a robust loss's memory, as in glm.h.
+_RESIDUAL, _DUAL = 0, 1
 # The quantile loss narrows by a factor once a step promises less than a share of what its width
 # costs. Bolder values save a few passes on most problems, and lose hundreds on some wide ones.
 _NARROWING, _CENTRED = 0.15, 0.15
@@ -90,12 +95,12 @@ class _RobustLoss(Loss):
         self.memory = new_memory(data.bounds[-1]), new_memory(data.bounds[-1])
 
     def _residual_sizes(self, which: np.ndarray, share: float = 0.5) -> np.ndarray:
-        return self.data.quantiles(self.memory[0][0], share, which, of_sizes=True)
+        return self.data.quantiles(self.memory[0][_RESIDUAL], share, which, of_sizes=True)
 
     def _start_at(self, share: float) -> tuple[np.ndarray, np.ndarray]:
         """The intercept alone, at this quantile, and the typical size of its residuals."""
         data = self.data
-        residuals = self.memory[0][0, : data.bounds[-1]]
+        residuals = self.memory[0][_RESIDUAL, : data.bounds[-1]]
         residuals[:] = data.by_position(data.y)
         if data.offset is not None:
             residuals -= data.by_position(data.offset)
@@ -110,7 +115,7 @@ class _RobustLoss(Loss):
 
     def _resolutions(self, model: WorkingModel) -> np.ndarray:
         """The narrowest corner that the residuals' rounding allows."""
-        return self.precision * self._units + 1e-15 * model.magnitudes
+        return self.precision * self._units + 2e-16 * model.magnitudes
 
     def _remember(self, accepted: np.ndarray) -> None:
         previous, current = self.memory
@@ -131,12 +136,15 @@ class HuberLoss(_RobustLoss):
     def start(self) -> np.ndarray:
         thetas, sizes = self._start_at(0.5)
         self.parameters[:] = self.family.k * (self.family.scale or sizes / _MEDIAN_SIZE_OF_NORMAL)
-        self._n_passes, self._bracket = 0, np.full((3, len(thetas)), [[np.nan], [np.nan], [0]])
+        self._n_passes, self._bracket = 0, np.full((4, len(thetas)), np.nan)
+        self._boost = np.ones(len(thetas))
         return thetas
 
     def expected_curvatures(self) -> np.ndarray:
         bounds, weights = self.data.bounds, self.data.weights_by_position
-        inside = np.abs(self.memory[0][0, : bounds[-1]]) <= self.data.per_position(self.parameters)
+        inside = np.abs(self.memory[0][_RESIDUAL, : bounds[-1]]) <= self.data.per_position(
+            self.parameters
+        )
         weights = inside if weights is None else inside * weights
         shares = np.add.reduceat(weights, bounds[:-1], dtype=float) / self.data.totals.weights
         return np.fmax(shares, 1 / self.data.totals.counts.clip(1))
@@ -158,17 +166,25 @@ class HuberLoss(_RobustLoss):
         implied = self.family.k * self._residual_sizes(which) / _MEDIAN_SIZE_OF_NORMAL
         if is_searching:
             implied = self._search(implied)
+            self.memory[0][_DUAL] *= 1 - _LEAST_STIFFNESS
         change = np.where(which, np.fmax(implied, resolutions) - now, 0)
         self.parameters = now + change
         return np.abs(change) <= 1e-2 * np.sqrt(tol) * now + resolutions
 
     def _search(self, implied: np.ndarray) -> np.ndarray:
-        """With few rows the threshold can creep or cycle, so bracket its fixed point and bisect."""
-        now, (low, high, boost) = self.parameters, self._bracket
+        """With few rows the threshold can creep or cycle, so bracket its fixed point.
+
+        While the same rows are inside it, `implied` is linear in it, and a secant is exact.
+        """
+        now, (low, high, last, last_excess) = self.parameters, self._bracket
+        excess, is_new = implied - now, ~np.isnan(implied)
+        secant = now - excess * (now - last) / (excess - last_excess)
+        last[is_new], last_excess[is_new] = now[is_new], excess[is_new]
         low[implied >= now], high[implied <= now] = now[implied >= now], now[implied <= now]
-        boost[~np.isnan(implied)] += 1
-        further = now * ((implied / now) ** 2**boost).clip(0.1, 10)
-        return np.where(np.isnan(low + high), further, (low + high) / 2)
+        self._boost[is_new] *= 2
+        further = now * ((implied / now) ** self._boost).clip(0.1, 10)
+        inside = np.where((low < secant) & (secant < high), secant, (low + high) / 2)
+        return np.where(np.isnan(low + high), further, inside)
 
 
 class QuantileLoss(_RobustLoss):
@@ -194,7 +210,7 @@ class QuantileLoss(_RobustLoss):
         shape = 1.5 * (_NORMAL.inv_cdf(0.975) * _NORMAL.pdf(z)) ** 2 / (2 * z * z + 1)
         half = np.cbrt(shape / self.data.totals.counts.clip(1))
         shares = (q - half).clip(0), (q + half).clip(max=1)
-        low, high = (self.data.quantiles(self.memory[0][0], at) for at in shares)
+        low, high = (self.data.quantiles(self.memory[0][_RESIDUAL], at) for at in shares)
         return (shares[1] - shares[0]) / np.fmax(high - low, self.parameters)
 
     def _excesses(self, model: WorkingModel) -> np.ndarray:
