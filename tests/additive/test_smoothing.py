@@ -146,6 +146,38 @@ def test_many_levels_solved_apart_give_the_dense_fit(smoothing, others, options,
     assert_allclose(apart.edf_["c(shop)"], dense.edf_["c(shop)"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"intercept_penalty": 0.1}, {"group": "site"}])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "c(shop)",
+        "s(x) + c(kind) + c(shop) + l(v)",
+        "c(shop, n_cat=99) + c(chain) + l(size) + s(x)",
+        "c(chain) + l(size) + c(shop)",
+        "s(x) + c(shop, by=v)",
+    ],
+)
+def test_unpenalized_levels_taken_first_give_the_dense_fit(terms, options, rng, monkeypatch):
+    # One shop is the largest in each group, and so the reference level.
+    shop = rng.integers(-20, 90, 900).clip(0)
+    frame = sample_frame(900) | {"shop": shop, "chain": shop % 4, "size": np.cos(shop)}
+    weights = rng.uniform(1, 3, 900)
+    first = tf.AdditiveModel(f"y ~ {terms}", **options).fit(frame, weights)
+    monkeypatch.setattr("tamfast.solvers.smoothing._FEWEST_APART", 1000)
+    dense = tf.AdditiveModel(f"y ~ {terms}", **options).fit(frame, weights)
+    assert_allclose(first.predict_interval(frame), dense.predict_interval(frame), atol=1e-6)
+    for name, coefs in dense.coef_.items():
+        assert_allclose(first.coef_[name], coefs, atol=1e-5)
+        assert_allclose(first.edf_[name], dense.edf_[name], atol=1e-5)
+
+
+def test_thousands_of_equal_levels_leave_one_reference(rng):
+    frame = {"shop": np.arange(3000).repeat(3), "y": rng.normal(size=9000)}
+    model = tf.AdditiveModel("y ~ c(shop)").fit(frame, np.full(9000, 0.1))
+    assert model.total_edf_ == 3000
+    assert_allclose(model.predict(frame)[::3], frame["y"].reshape(-1, 3).mean(axis=1), atol=1e-9)
+
+
 def test_a_large_system_in_threads_has_the_dense_edf(rng):
     a, b = rng.integers(0, 520, (2, 6000))
     frame = {"a": a, "b": b, "y": np.sin(a) + np.cos(b) + rng.normal(size=6000)}

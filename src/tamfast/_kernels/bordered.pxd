@@ -76,8 +76,8 @@ cdef inline bint solve_bordered(Bordered* system, const Reduced* reduced, const 
     return True
 
 
-cdef inline void invert_bordered(Bordered* system, ptrdiff_t q, double* inverse) noexcept nogil:
-    """The upper triangle of (M + S)^-1, a diagonal plus a matrix of rank r. Spoils the border."""
+cdef inline void root_bordered(Bordered* system, ptrdiff_t q) noexcept nogil:
+    """Turns the border into U, (r, q), where (M + S)^-1 is U'U plus `scale` squared."""
     cdef ptrdiff_t i, a, d = system.n_apart, r = system.n_border
     cdef double* row
     for a in range(r):
@@ -87,6 +87,40 @@ cdef inline void invert_bordered(Bordered* system, ptrdiff_t q, double* inverse)
         for i in range(d, q):
             row[i] = q - i == r - a
     _blas.trsm(True, r, q, system.corner, r + 1, system.border, q)
-    _blas.syrk(True, q, r, 1, system.border, q, 0, inverse, q)
-    for i in range(d):
+
+
+cdef inline void invert_bordered(Bordered* system, ptrdiff_t q, double* inverse) noexcept nogil:
+    """The upper triangle of (M + S)^-1. Spoils the border."""
+    cdef ptrdiff_t i
+    root_bordered(system, q)
+    _blas.syrk(True, q, system.n_border, 1, system.border, q, 0, inverse, q)
+    for i in range(system.n_apart):
         inverse[i * (q + 1)] += system.scale[i] ** 2
+
+
+cdef inline void sandwich_diagonal(const Bordered* system, ptrdiff_t q, const double* middle,
+                                   const double* low_rank, const double* theta, double cross,
+                                   double* out, double* work) noexcept nogil:
+    """After `root_bordered`: the diagonal of B diag(middle) (B + cross theta theta').
+
+    B is (M + S)^-1, `low_rank` is the diagonal of U'U, and `work` holds r (q + r + 1).
+    """
+    cdef ptrdiff_t i, a, r = system.n_border
+    cdef const double* root = system.border
+    cdef double* inner = work + r * q
+    cdef double* along = inner + r * r
+    cdef double own
+    for i in range(q):
+        own = system.scale[i] ** 2 if i < system.n_apart else 0
+        out[i] = middle[i] * own * (own + 2 * low_rank[i] + cross * theta[i] * theta[i])
+    if r == 0:
+        return
+    for a in range(r):
+        for i in range(q):
+            work[a * q + i] = root[a * q + i] * middle[i]
+    _blas.gemm(False, True, r, r, q, 1, work, q, root, q, 0, inner, r)
+    _blas.gemm(False, False, r, 1, q, cross, work, q, theta, 1, 0, along, 1)
+    _blas.gemm(False, False, r, q, r, 1, inner, r, root, q, 0, work, q)
+    for a in range(r):
+        for i in range(q):
+            out[i] += root[a * q + i] * (work[a * q + i] + along[a] * theta[i])

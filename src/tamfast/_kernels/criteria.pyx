@@ -12,7 +12,8 @@ from libc.string cimport memcpy, memset
 
 from . cimport _blas
 from .blocks cimport mirror
-from .bordered cimport bordered_size, invert_bordered, solve_bordered
+from .bordered cimport (bordered_size, invert_bordered, root_bordered, sandwich_diagonal,
+                        solve_bordered)
 from .reduction cimport Reduced
 from .tiles cimport decompose
 
@@ -177,6 +178,15 @@ cdef double score(Criterion* criterion, const Group* group) except? -1 nogil:
     return group.count * (log(criterion.rss + FLOOR) - 2 * log(left - edf))
 
 
+cdef inline (double, double) deviance_slopes(const Criterion* criterion,
+                                             const Group* group) noexcept nogil:
+    """REML's first derivative in the deviance, and minus its second."""
+    if criterion.known_scale:
+        return precision_of(criterion, group), 0
+    cdef double first = (group.count - group.reduced.n_kept) / (criterion.deviance + FLOOR)
+    return first, first / (criterion.deviance + FLOOR)
+
+
 cdef void reml_by_coordinate(Criterion* criterion, const Group* group, double* slope,
                              double* pull) noexcept nogil:
     """Derivatives in log s: `slope`, and in place of B the Hessian less diag(slope)."""
@@ -184,12 +194,8 @@ cdef void reml_by_coordinate(Criterion* criterion, const Group* group, double* s
     cdef const double* s = criterion.penalty
     cdef const double* theta = criterion.theta
     cdef double* row
-    cdef double first, second = 0
-    if criterion.known_scale:
-        first = precision_of(criterion, group)
-    else:
-        first = (group.count - group.reduced.n_kept) / (criterion.deviance + FLOOR)
-        second = first / (criterion.deviance + FLOOR)
+    cdef double first, second
+    first, second = deviance_slopes(criterion, group)
     for i in range(q):
         pull[i] = first * s[i] * theta[i] * theta[i]
         row = criterion.inverse + i * q
@@ -198,6 +204,36 @@ cdef void reml_by_coordinate(Criterion* criterion, const Group* group, double* s
             row[k] = -s[i] * s[k] * (row[k] * (row[k] + 2 * first * theta[i] * theta[k])
                                      + second * (theta[i] * theta[k]) ** 2)
         row[i] += 1
+
+
+cdef void reml_of_bordered(Criterion* criterion, const Group* group, const double* shares,
+                           double* half, double* slope, double* pull) noexcept nogil:
+    """As `reml_by_coordinate` without forming B: `half` gets `shares` times that matrix."""
+    cdef ptrdiff_t i, j, q = criterion.n_penalized
+    cdef const double* s = criterion.penalty
+    cdef const double* theta = criterion.theta
+    cdef double* low_rank = pull + q
+    cdef double* middle = low_rank + q
+    cdef double first, second, total, own
+    first, second = deviance_slopes(criterion, group)
+    root_bordered(&criterion.bordered, q)
+    memset(low_rank, 0, q * sizeof(double))
+    for j in range(criterion.bordered.n_border):
+        for i in range(q):
+            low_rank[i] += criterion.bordered.border[j * q + i] ** 2
+    for i in range(q):
+        own = criterion.bordered.scale[i] ** 2 if i < criterion.bordered.n_apart else 0
+        pull[i] = first * s[i] * theta[i] * theta[i]
+        slope[i] = pull[i] + s[i] * (own + low_rank[i]) - 1
+    for j in range(criterion.n_weights):
+        total = 0
+        for i in range(q):
+            middle[i] = shares[j * q + i] * s[i]
+            total += second * middle[i] * theta[i] * theta[i]
+        sandwich_diagonal(&criterion.bordered, q, middle, low_rank, theta, 2 * first, half + j * q,
+                          criterion.inverse)
+        for i in range(q):
+            half[j * q + i] = shares[j * q + i] - s[i] * (half[j * q + i] + total * theta[i] ** 2)
 
 
 cdef void gcv_by_coordinate(Criterion* criterion, const Group* group, double* slope,
@@ -252,21 +288,29 @@ cdef int add_derivatives(Criterion* criterion, const Group* group, const double*
     cdef double* slope = half + n_weights * q
     cdef double* rest = slope + q
     cdef double weight, total
-    if criterion.is_gcv:
-        gcv_by_coordinate(criterion, group, slope, rest)
-    else:
-        invert(criterion)
-        reml_by_coordinate(criterion, group, slope, rest)
     for j in range(n_weights):
-        weight, total = exp(rho[j]), 0
+        weight = exp(rho[j])
         for i in range(q):
             # The derivative of log s[i] in rho[j], which is zero while s[i] is held at the floor.
             shares[j * q + i] = 0 if criterion.penalty[i] == FLOOR else (
                 weight * criterion.diagonals[j * q + i] * unit_of(group, i) / criterion.penalty[i])
+    # For a border of r rows, B costs q^2 r, and doing without it 4 q r^2 for each weight.
+    if (criterion.bordered.n_apart and not criterion.is_gcv
+            and 4 * n_weights * criterion.bordered.n_border < q):
+        reml_of_bordered(criterion, group, shares, half, slope, rest)
+    else:
+        if criterion.is_gcv:
+            gcv_by_coordinate(criterion, group, slope, rest)
+        else:
+            invert(criterion)
+            reml_by_coordinate(criterion, group, slope, rest)
+        _blas.gemm(False, False, n_weights, q, q, 1, shares, q, criterion.inverse, q, 0, half, q)
+    for j in range(n_weights):
+        total = 0
+        for i in range(q):
             total += shares[j * q + i] * slope[i]
             pull[j] += shares[j * q + i] * rest[i]
         gradient[j] += total
         hessian[j * (n_weights + 1)] += total
-    _blas.gemm(False, False, n_weights, q, q, 1, shares, q, criterion.inverse, q, 0, half, q)
     _blas.gemm(False, True, n_weights, n_weights, q, 1, half, q, shares, q, 1, hessian, n_weights)
     return 0

@@ -9,6 +9,9 @@ cdef struct Plan:
     const ptrdiff_t* order
     const ptrdiff_t* stages  # Where each term's unpenalized coordinates begin and end in `order`.
     ptrdiff_t n_stages, n_free, n_penalized
+    # The levels of a large factor, which share no row, so that their products are diagonal. They
+    # are the whole of the stage `apart_stage`, or if that is -1 the first penalized coordinates.
+    ptrdiff_t first_apart, n_apart, apart_stage
 
 
 cdef struct Reduced:
@@ -18,6 +21,7 @@ cdef struct Reduced:
     double* scale
     ptrdiff_t* coordinates
     ptrdiff_t n_kept, size
+    ptrdiff_t n_diagonal  # The factor is diagonal on this many of the first coordinates.
 
 
 cdef size_t reduced_size(const Plan* plan) noexcept nogil

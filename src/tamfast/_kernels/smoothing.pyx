@@ -62,9 +62,10 @@ cdef class Smoother:
                          <ptrdiff_t*>address(plan.blocks), <double*>address(plan.tables),
                          <ptrdiff_t*>address(plan.order), <ptrdiff_t*>address(plan.stages),
                          len(plan.stages) - 1, len(plan.order) - len(plan.stated) - 1,
-                         len(plan.stated))
+                         len(plan.stated), plan.first_apart, plan.n_apart, plan.apart_stage)
         cdef Criterion criterion
-        criterion.n_free, criterion.bordered.n_apart = self.plan.n_free, plan.n_apart
+        criterion.n_free = self.plan.n_free
+        criterion.bordered.n_apart = self.plan.n_apart if self.plan.apart_stage < 0 else 0
         criterion.n_weights, criterion.n_penalized = plan.diagonals.shape
         criterion.stated = <double*>address(plan.stated)
         criterion.diagonals = <double*>address(plan.diagonals)

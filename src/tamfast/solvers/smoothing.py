@@ -65,12 +65,17 @@ class Plan:
             at = own.stop
         is_penalized = (stated + diagonals.sum(axis=0) > 0)[:-1]
         free, penalized = (~is_penalized).nonzero()[0], is_penalized.nonzero()[0]
-        self.n_apart = 0
-        for own in (self.coordinates[term] for term in disjoint):
+        self.first_apart, self.n_apart, self.apart_stage = n_coordinates, 0, -1
+        for term in disjoint:
+            own = self.coordinates[term]
             count = own.stop - own.start
-            if count >= max(_FEWEST_APART, n_coordinates // 2 + 1) and is_penalized[own].all():
-                self.n_apart = count
+            if count < max(_FEWEST_APART, n_coordinates // 2 + 1):
+                continue
+            if is_penalized[own].all():
+                self.first_apart, self.n_apart = own.start, count
                 penalized = np.roll(penalized, -penalized.searchsorted(own.start))
+            elif not is_penalized[own].any():
+                self.first_apart, self.n_apart, self.apart_stage = own.start, count, term
         self.blocks, self.tables = np.array(blocks, np.intp), np.concatenate(tables)
         self.order = np.concatenate([free, penalized, [n_coordinates - 1]], dtype=np.intp)
         self.stages = free.searchsorted([own.start for own in self.coordinates])
