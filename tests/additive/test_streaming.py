@@ -145,3 +145,24 @@ def test_refuses_what_cannot_be_exact():
     for forget in (0, 1.5, np.nan, "0.9"):
         with pytest.raises(ValueError, match="forget must be"):
             tf.AdditiveModel("y ~ s(x)").partial_fit(make(10), forget)
+
+
+@pytest.mark.parametrize("term", ["te(s(k), s(x))", "te(f(k), s(x))", "n(x, others='k')"])
+def test_a_constant_input_has_no_effect_and_no_interval_when_it_changes(term, rng):
+    x = rng.uniform(size=200)
+    frame = {"x": x, "k": np.full(200, 3.0), "y": np.sin(6 * x) + rng.normal(size=200) / 10}
+    model = tf.AdditiveModel(f"y ~ l(k) + {term}").fit(frame)
+    assert_allclose(model.predict(frame | {"k": 4 + x}), model.predict(frame))
+    assert np.isinf(model.predict_interval(frame | {"k": 4 + x})).all()
+
+
+@pytest.mark.parametrize("constant", [0.0, 3.0, -1e-20, 1e18])
+def test_a_constant_input_is_learned_once_it_varies(constant, tmp_path):
+    steps = np.array([0, 0, 0, 1, 2, 3, 4])
+    frame = {"t": np.arange(7), "k": constant + steps * (constant or 1), "y": 1.0 + steps}
+    first, second = ({n: c[rows] for n, c in frame.items()} for rows in (slice(3), slice(3, 5)))
+    model = tf.AdditiveModel("y ~ l(k)").fit(first).partial_fit(second)
+    model.save(tmp_path / "model.tamfast")
+    assert_allclose(tf.load(tmp_path / "model.tamfast").predict(frame), frame["y"])
+    for options in ({"start": 3}, {"window": 3}):
+        assert_allclose(tf.backtest(model, frame, "t", **options).prediction[3:], [1, 3, 4, 5])

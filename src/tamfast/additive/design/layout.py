@@ -31,6 +31,7 @@ class _Reading(NamedTuple):
     inputs: list[tuple[Any, int, Factor | None]]  # Column, term, and factor if it holds labels.
     centres: np.ndarray
     scales: np.ndarray
+    prediction_scales: np.ndarray
 
 
 class Layout:
@@ -84,8 +85,8 @@ class Layout:
         return cls.learn(table.spec, survey_of(table), lambda scaling: scaling.draw(table))
 
     def with_survey(self, survey: Survey) -> "Layout":
-        """The same bases, for a survey that keeps the ranges of this one's groups."""
-        if survey.groups != self.survey.groups:
+        """The same bases, for a survey that extends this one's."""
+        if survey.groups != self.survey.groups or (survey.ranges != self.survey.ranges).any():
             return Layout(self.spec, survey)
         # A copy would be rebuilt by `__reduce__`, penalties and all.
         twin = object.__new__(Layout)
@@ -162,9 +163,13 @@ class Layout:
         if terms not in self._readings:
             margins = [(term, m) for term in terms for m in self.spec.effects[term].margins()]
             found = [(source, term, m) for term, m in margins for source in m.inputs()]
+            sources = [source for source, _, _ in found]
+            centres, scales = self.scaling.of(sources)
             self._readings[terms] = _Reading(
                 [self.bases[term] for term in terms],
                 [(s.column, term, m if isinstance(m, Factor) else None) for s, term, m in found],
-                *self.scaling.of([source for source, _, _ in found]),
+                centres,
+                scales,
+                self.scaling.holding_constants(sources, scales),
             )
         return self._readings[terms]

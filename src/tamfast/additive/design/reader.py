@@ -43,12 +43,14 @@ class Reader:
         targets: np.ndarray | None = None,
         weights: np.ndarray | None = None,
         terms: list[int] | None = None,
+        predicting: bool = False,
     ) -> TermRows:
         """The design as a source with one problem per group: every term, or just these."""
         layout, table = self.layout, self.table
-        bases, inputs, centres, scales = layout.reading(
+        bases, inputs, centres, scales, prediction_scales = layout.reading(
             tuple(layout.placed if terms is None else terms)
         )
+        scales = prediction_scales if predicting else scales
         columns = [table.labels[c].codes if factor else table.numbers[c] for c, _, factor in inputs]
         lookups = [self._lookup(term, factor) if factor else None for _, term, factor in inputs]
         rows = TermRows(

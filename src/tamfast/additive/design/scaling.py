@@ -59,6 +59,16 @@ class Scaling:
                 centres[:, i], scales[:, i] = self._centres[:, j], self._scales[:, j]
         return centres, scales
 
+    def holding_constants(self, sources: list[Input], scales: np.ndarray) -> np.ndarray:
+        """The `scales` of predictions: a fit knows nothing of a change in a constant input."""
+        if self.spec.rules.tam_compatible or not self.is_constant.any():
+            return scales
+        scales = scales.copy()
+        for i, source in enumerate(sources):
+            if source.kind == "scaled" and source.period is None:
+                scales[self.is_constant[:, self.survey.columns.index(source.column)], i] = 0
+        return scales
+
     def bounds(self, source: Input) -> tuple[float, float]:
         if not self.spec.rules.tam_compatible:
             return -1.0, 1.0

@@ -71,10 +71,17 @@ class Survey:
         )
 
     def extended(self, other: "Survey") -> "Survey":
-        """With the other's rows, but the same ranges and levels. A new group gets pooled ranges."""
+        """With the other's rows, on the same levels, and ranges that scale the old rows alike.
+
+        A new group gets the pooled ranges, and a constant that starts to vary a range around it.
+        """
         groups = _union(self.groups, other.groups)
         first, second = self.over(groups, self.levels), other.over(groups, self.levels)
         ranges = np.where(np.isfinite(first.ranges), first.ranges, _pooled(self.ranges))
+        low, high = ranges[..., 0], ranges[..., 1]
+        if (low == high).any():
+            varies = (low == high) & ((second.ranges[..., 0] < low) | (second.ranges[..., 1] > low))
+            ranges[varies] = _around(low[varies])
         weights = {c: w + second.level_weights[c] for c, w in first.level_weights.items()}
         return replace(first, ranges=ranges, level_weights=weights)
 
@@ -85,6 +92,12 @@ class Survey:
         """(groups, labels), for any labels of a column."""
         weights = np.pad(self.level_weights[column], [(0, 0), (0, 1)])
         return weights[:, positions(labels, self.levels[column])] > 0
+
+
+def _around(values: np.ndarray) -> np.ndarray:
+    """Ranges of width 1, or as near to that as rounding lets their centres be these values."""
+    sizes = np.where(values == 0, 1, np.abs(values))
+    return values[:, None] + np.clip(0.5, 1e-9 * sizes, sizes)[:, None] * [-1, 1]
 
 
 def _pooled(ranges: np.ndarray) -> np.ndarray:

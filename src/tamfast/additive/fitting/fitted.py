@@ -65,7 +65,7 @@ class Fitted:
 
     def evaluate(self, reader: Reader, terms: list[int], thetas: np.ndarray) -> np.ndarray:
         """These terms' columns and a 1, times each group's row of `thetas`. NaN in dropped rows."""
-        table, rows = reader.table, reader.rows(terms=terms)
+        table, rows = reader.table, reader.rows(terms=terms, predicting=True)
         out = np.empty(table.n_rows) if table.counted is None else np.zeros(table.n_rows)
         finite = passes.predict(rows, thetas[:, None], out)
         if rows.saw_nonfinite or not finite:

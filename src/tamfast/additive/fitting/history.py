@@ -33,7 +33,9 @@ class History:
         layout = Layout.of_table(initial)
         fitted = solve_sums(layout, sum_groups(Reader(layout, initial)))
         # Later groups and declared levels get their places now, and no weight until they have rows.
-        places = extended_survey(layout, survey_of(table))
+        whole = survey_of(table)
+        whole.ranges[...] = np.inf, -np.inf
+        places = extended_survey(layout, whole)
         no_weights = {column: 0 * own for column, own in places.level_weights.items()}
         self._blank = replace(places, level_weights=no_weights)
         self._layout = layout.with_survey(self._blank)
