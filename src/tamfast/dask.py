@@ -24,7 +24,7 @@ from .additive.design.specification import Specification
 from .additive.design.survey import Survey, survey_of
 from .additive.design.table import Table
 from .additive.fitting.chunks import require_gaussian, require_weight_column
-from .additive.fitting.group_sums import merge_groups, sum_groups
+from .additive.fitting.group_sums import added, merge_groups, sum_groups, summed
 from .additive.fitting.solving import solve_sums
 from .additive.model import AdditiveModel
 from .data.chunks import naming
@@ -145,9 +145,12 @@ def _draw(scaling: Scaling, weight: str | None, part: Any) -> Sample | None:
     return scaling.draw(table) if table.n_rows else None
 
 
-def _sums(layout: Layout, weight: str | None, part: Any) -> GroupSums | None:
+def _sums(layout: Layout, weight: str | None, part: Any, mixing: Any = None) -> GroupSums | None:
     table = Table(Frame(part), layout.spec, fitting=True, sample_weight=weight)
-    return sum_groups(Reader(layout, table)) if table.n_rows else None
+    if not table.n_rows:
+        return None
+    reader = Reader(layout, table)
+    return sum_groups(reader) if mixing is None else summed(reader.mixed(mixing))
 
 
 def _reduce_frame(
@@ -194,6 +197,9 @@ def fit(model: AdditiveModel, frame: Any, sample_weight: str | None = None) -> A
     )
     merge = functools.partial(merge_groups, layout.lines)
     sums = _reduce_frame(_sums, merge, layout, sample_weight, frame)
+    if layout.lines.may_have_lost_digits(sums):
+        again = functools.partial(_sums, mixing=sums.mixing)
+        sums = _reduce_frame(again, added, layout, sample_weight, frame)
     model._state = solve_sums(layout, sums)
     return model
 

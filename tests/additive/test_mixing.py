@@ -125,3 +125,16 @@ def test_a_line_lost_to_a_factor_is_reported():
     frame = years().eval("near = kind + 1e-7 * y")
     with pytest.warns(tf.ConvergenceWarning, match=r"l\(near\) nearly but not exactly"):
         model("l(near)").fit(frame)
+
+
+@pytest.mark.parametrize("in_dask", [False, True])
+def test_a_power_that_is_rounding_in_the_first_chunks_keeps_its_digits(in_dask):
+    frame = years(first=2400).eval("x5 = x1 ** 5")
+    whole, fit = model(LINES + " + l(x5)").fit(frame), model(LINES + " + l(x5)")
+    if in_dask:
+        parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=50)
+        pytest.importorskip("tamfast.dask").fit(fit, parts)
+    else:
+        fit.fit_chunks([frame[start : start + 8] for start in range(0, len(frame), 8)])
+    assert_allclose(fit.noise_variance_, whole.noise_variance_, rtol=1e-3)
+    assert_allclose(fit.leverage(frame), whole.leverage(frame), rtol=1e-2)

@@ -111,6 +111,17 @@ class Lines:
         mixing[~is_needed] = unit
         return mixing if is_needed.any() else no_mixing(len(root))
 
+    def may_have_lost_digits(self, sums: GroupSums) -> bool:
+        """Whether merging may have taken for rounding, in a few rows, what counts in them all."""
+        if not sums.mixing.size:
+            return False
+        norms = np.linalg.norm(self.root(sums), axis=1)
+        sizes = norms[:, None, :-1] + (self.origins * norms[:, -1:])[:, None]
+        rounding = (_SIZE_ROUNDING * sizes @ np.abs(sums.mixing))[:, 0]
+        is_mixed = np.count_nonzero(sums.mixing, axis=1) > 1
+        left = np.sqrt(sums.crosses[:, self.columns, self.columns].clip(0))
+        return bool((is_mixed & (left < 1e6 * rounding)).any())
+
     def remixed(self, sums: GroupSums, mixing: np.ndarray) -> GroupSums:
         """The same rows under another mixing."""
         if np.array_equal(sums.mixing, mixing):

@@ -11,11 +11,12 @@ from ...data.frames import Frame, require_equal_lengths
 from ...data.progress import progress_bar
 from ..design.layout import Layout
 from ..design.reader import Reader
+from ..design.sample import Sample
 from ..design.specification import Specification
-from ..design.survey import survey_of
+from ..design.survey import Survey, survey_of
 from ..design.table import Table
 from .fitted import Fitted
-from .group_sums import add_rows
+from .group_sums import add_rows, added, summed
 from .solving import solve_sums
 
 # Bounds the label codes and the order of groups, which take 12 bytes a row or more.
@@ -89,12 +90,17 @@ def fit_source(spec: Specification, source: Any, sample_weight: Any, progress: b
         total = n_rows
         return result
 
-    def merged(label: str, look: Callable[[Table], Any]) -> Any:
-        return fold(label, lambda seen, t: look(t) if seen is None else seen.merged(look(t)))
+    def merged(label: str, look: Callable[[Table], Any], merge: Callable[[Any, Any], Any]) -> Any:
+        return fold(label, lambda seen, t: look(t) if seen is None else merge(seen, look(t)))
 
-    survey = merged("Surveying", survey_of)
+    survey = merged("Surveying", survey_of, Survey.merged)
     if survey is None:
         raise ValueError("there are no rows to fit: the source is empty")
-    layout = Layout.learn(spec, survey, lambda scaling: merged("Sampling", scaling.draw))
+    layout = Layout.learn(
+        spec, survey, lambda scaling: merged("Sampling", scaling.draw, Sample.merged)
+    )
     sums = fold("Summing", lambda sums, table: add_rows(sums, Reader(layout, table)))
+    if layout.lines.may_have_lost_digits(sums):
+        mixing = sums.mixing
+        sums = merged("Summing", lambda table: summed(Reader(layout, table).mixed(mixing)), added)
     return solve_sums(layout, sums, progress)

@@ -13,9 +13,9 @@ from ..design.reader import Reader
 
 def sum_groups(reader: Reader, progress: Advance | None = None) -> GroupSums:
     """The sums of a Gaussian model. The rows are read again only if their lines need mixing."""
-    sums = _summed(reader, None, progress)
+    sums = summed(reader, None, progress)
     mixing = learn_mixing(reader, sums.crosses, sums.counts)
-    return _summed(reader.mixed(mixing)) if mixing.size else sums
+    return summed(reader.mixed(mixing)) if mixing.size else sums
 
 
 def learn_mixing(reader: Reader, crosses: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -32,9 +32,10 @@ def learn_mixing(reader: Reader, crosses: np.ndarray, counts: np.ndarray) -> np.
         return lines.mixing_for(root + root[..., -1:] * shifts[:, None])
 
 
-def _summed(
+def summed(
     reader: Reader, shifts: np.ndarray | None = None, progress: Advance | None = None
 ) -> GroupSums:
+    """One pass, under the reader's mixing."""
     table, offset = reader.table, reader.table.offset
     rows = reader.rows(table.target if offset is None else table.target - offset, table.weights)
     if shifts is None:
@@ -65,7 +66,7 @@ def add_rows(sums: GroupSums | None, reader: Reader) -> GroupSums:
     if sums is None:
         return sum_groups(reader)
     if sums.total_weights.all():
-        total = _summed(reader.mixed(sums.mixing), sums.shifts)
+        total = summed(reader.mixed(sums.mixing), sums.shifts)
         total.crosses[:] += sums.crosses
         total.counts[:] += sums.counts
         total.total_weights[:] += sums.total_weights
@@ -77,15 +78,15 @@ def add_rows(sums: GroupSums | None, reader: Reader) -> GroupSums:
 def merge_groups(lines: Lines, first: GroupSums, second: GroupSums) -> GroupSums:
     """Of the same groups in the same order, under a mixing that suits all their rows."""
     if np.array_equal(first.mixing, second.mixing):
-        total = _added(first, second)
+        total = added(first, second)
         if not len(lines.in_doubt(total.crosses)):
             return total
     mixing = lines.mixing_for(np.concatenate([lines.root(first), lines.root(second)], axis=1))
-    return _added(lines.remixed(first, mixing), lines.remixed(second, mixing))
+    return added(lines.remixed(first, mixing), lines.remixed(second, mixing))
 
 
-def _added(first: GroupSums, second: GroupSums) -> GroupSums:
-    """Each group keeps the shift of its heavier part."""
+def added(first: GroupSums, second: GroupSums) -> GroupSums:
+    """Under one mixing. Each group keeps the shift of its heavier part."""
     is_heavier = (first.total_weights >= second.total_weights)[:, None]
     shifts = np.where(is_heavier, first.shifts, second.shifts)
     crosses = [shift_cross(part.crosses, part.shifts - shifts) for part in (first, second)]
