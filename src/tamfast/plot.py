@@ -33,8 +33,13 @@ def _one_target(values: np.ndarray, has_targets: bool, target: int | None, axis:
     return values.take(target or 0, axis) if has_targets else values
 
 
-def _checked_rows(found: Any, target: int | None) -> list[np.ndarray]:
+def _checked_rows(fit: Any, data: Any, options: Any, target: int | None) -> list[np.ndarray]:
     """The fitted values, studentized residuals and leverage of the rows that have all three."""
+    if not hasattr(fit, "diagnostics"):
+        raise TypeError(
+            f"residual plots take a Solution or an AdditiveModel, not a {type(fit).__name__}"
+        )
+    found = fit.diagnostics(*data, **options)
     has_targets = found.fitted.ndim > found.leverage.ndim
     fitted, studentized = (
         _one_target(values, has_targets, target, -1) for values in (found.fitted, found.studentized)
@@ -66,7 +71,7 @@ def residuals(
     """
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
-    rows = _checked_rows(fit.diagnostics(*data, **options), target)
+    rows = _checked_rows(fit, data, options, target)
     return draw_residuals(one_axes(ax), kind, *rows)
 
 
@@ -82,7 +87,7 @@ def diagnostics(
     >>> len(tf.plot.diagnostics(tf.solve(X, y), X, y))
     4
     """
-    rows = _checked_rows(fit.diagnostics(*data, **options), target)
+    rows = _checked_rows(fit, data, options, target)
     axes = several_axes(axes, len(KINDS))
     for ax, kind in zip(axes, KINDS, strict=True):
         draw_residuals(ax, kind, *rows)

@@ -138,3 +138,12 @@ def test_a_power_that_is_rounding_in_the_first_chunks_keeps_its_digits(in_dask):
         fit.fit_chunks([frame[start : start + 8] for start in range(0, len(frame), 8)])
     assert_allclose(fit.noise_variance_, whole.noise_variance_, rtol=1e-3)
     assert_allclose(fit.leverage(frame), whole.leverage(frame), rtol=1e-2)
+
+
+def test_a_penalty_below_the_sums_precision_is_not_raised_in_silence():
+    frame = years()
+    with pytest.warns(tf.ConvergenceWarning, match="shrunk more than it asks"):
+        tf.AdditiveModel([tf.effects.Linear(POWERS, penalty=1e-15)], target="y").fit(frame)
+    fit = tf.AdditiveModel([tf.effects.Linear(POWERS[:2], penalty=1e-15)], target="y").fit(frame)
+    exact = tf.solve(frame[POWERS[:2]], frame.y, 1e-15)
+    assert_allclose(fit.predict(frame), exact.predict(frame), atol=1e-6)

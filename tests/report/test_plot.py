@@ -107,3 +107,9 @@ def test_effects_keep_all_names_as_text(rng, n_series):
     assert drawn_text(axes[0]).count(r"_$\nonsense{$") >= 12
     with pytest.raises(ValueError, match="3 panels"):
         tf.plot.effects(panels, axes=axes[:2])
+
+
+def test_a_fit_with_no_diagnostics_is_refused():
+    X, y = np.arange(6.0), [1, 0, 2, 1, 4, 3]
+    with pytest.raises(TypeError, match="not a GLMFit"):
+        tf.plot.residuals(tf.glm(X, y, "poisson"), X, y)

@@ -1,1 +1,3 @@
 """Only `cimport`ed."""
+
+LEAST_PENALTY: float

@@ -19,6 +19,7 @@ from .tiles cimport decompose
 
 # The rounding of the scaled products. No penalty and no deviance is taken to be smaller.
 cdef double FLOOR = 1e-13
+LEAST_PENALTY = FLOOR
 
 # An inverse is shared among threads from this order on, in strips of at most so many rows.
 cdef enum:

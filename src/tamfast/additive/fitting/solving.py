@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._kernels.criteria import LEAST_PENALTY
 from ...data.frames import Frame
 from ...data.progress import progress_bar
+from ...effects import Linear
 from ...solvers.convergence import ConvergenceWarning
 from ...solvers.smoothing import smooth
 from ..design.layout import Layout
@@ -76,6 +78,20 @@ def _unresolved_terms(fitted: Fitted) -> list[str]:
     return [layout.names[term] for term in lines.terms if is_lost[layout.columns[term]].any()]
 
 
+def _overshrunk_terms(fitted: Fitted) -> list[str]:
+    """Penalized linear terms that the least penalty of the sums held back more than their own."""
+    layout, smoothed, found = fitted.layout, fitted.smoothed, []
+    squares = fitted.sums.crosses.diagonal(axis1=1, axis2=2)
+    for term, effect in enumerate(layout.spec.effects):
+        if type(effect) is Linear and term not in layout.lines.terms:
+            floors = LEAST_PENALTY * squares[:, layout.columns[term]]
+            is_floored = smoothed.penalties[:, layout.plan.coordinates[term + 1]] < 1.01 * floors
+            costs = is_floored * floors * smoothed.thetas[:, layout.columns[term]] ** 2
+            if (costs.sum(axis=1) > 1e-6 * smoothed.rss + 1e-10 * squares[:, -2]).any():
+                found.append(layout.names[term])
+    return found
+
+
 def _finished(mixed: Fitted, thetas: np.ndarray, stacklevel: int) -> Fitted:
     """Checks the solution of the mixed sums, where residuals keep their digits, and unmixes."""
     layout, converged = mixed.layout, mixed.smoothed.converged
@@ -91,6 +107,13 @@ def _finished(mixed: Fitted, thetas: np.ndarray, stacklevel: int) -> Fitted:
         warnings.warn(
             f"{', '.join(names)} nearly but not exactly repeats a factor or a smooth term, too "
             "closely to tell apart, and was left out; subtract the part that they share",
+            ConvergenceWarning,
+            stacklevel=stacklevel + 1,
+        )
+    if names := _overshrunk_terms(mixed):
+        warnings.warn(
+            f"the penalized columns of {', '.join(names)} are too nearly collinear for so small a "
+            "penalty, and were shrunk more than it asks; centre them, or remove the penalty",
             ConvergenceWarning,
             stacklevel=stacklevel + 1,
         )
