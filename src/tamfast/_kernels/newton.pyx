@@ -60,7 +60,8 @@ cdef class Search:
         self.size, self.tol, self.has_link, self.is_shared = n_columns + 1, tol, has_link, is_shared
         self.points = points = np.zeros((3, n, self.size))
         self.anchors, self.trials, self.steps = points[ANCHOR], points[TRIAL], points[STEP]
-        numbers, flags, self.n_iter = np.zeros((10, n)), np.zeros((5, n), bool), np.zeros(n, np.intp)
+        numbers, flags = np.zeros((10, n)), np.zeros((5, n), bool)
+        self.n_iter = np.zeros(n, np.intp)
         self.owners = (numbers, flags, total_weights)
         self.deviances, self.tolerances = numbers[0], numbers[1]
         self.active, self.accepted, self.near = flags[0], flags[1], flags[2]

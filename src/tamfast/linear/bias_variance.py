@@ -12,7 +12,8 @@ from ..data.memory import require_memory
 from ..data.threads import single_threaded_blas
 from ..solvers.inference.posterior import Posterior
 from ..solvers.least_squares.fits import fit_sums
-from .gram import gram_of
+from ..solvers.least_squares.lasting import lasting_sums
+from ..solvers.penalty import read_penalties
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,7 @@ def bias_variance(
     >>> split.squared_bias.round(6), split.variance.round(6)
     (array([0., 1.]), array([1.   , 0.625]))
     """
-    multiples = np.array(as_numbers(penalties, "penalties"), float, ndmin=1)
-    if (
-        multiples.ndim != 1
-        or not len(multiples)
-        or not 0 <= multiples.min() <= multiples.max() < np.inf
-    ):
-        raise ValueError("penalties must be a list of finite numbers that are not negative")
+    multiples = read_penalties(penalties, "penalties")
     if not 0 <= noise_sd < np.inf:
         raise ValueError(f"noise_sd must be finite and not negative, not {noise_sd}")
     if (truth_test is not None) != (X_test is not None and not callable(truth)):
@@ -119,7 +114,7 @@ def bias_variance(
     if penalty.ndim == 0 and train.rows.n_columns > train.shape[0]:
         train, test = _in_row_space(train, test, fit_intercept)
 
-    sums, d = gram_of(train)._sums, train.rows.n_columns
+    sums, d = lasting_sums(train), train.rows.n_columns
     factor, points = sums.centred_factor(fit_intercept)[:d, :d], test.rows_with(None, None)
     shifts = np.append(sums.mean[:d] * fit_intercept, 0)[None]
     roots = np.zeros((1, len(factor) + 1, d + 1))

@@ -10,11 +10,11 @@ from ..data.arrays import as_numbers, is_sparse
 from ..data.design import Design
 from ..data.memory import require_memory
 from ..solvers.convergence import ConvergenceWarning
+from ..solvers.lasso.gram import GramProblem
 from ..solvers.lasso.problem import (
     GAP,
     INTERCEPT,
     N_ITER,
-    GramProblem,
     Problem,
     Settings,
     largest_alpha,

@@ -11,10 +11,10 @@ from ..data.arrays import as_numbers
 from ..data.folds import Cells, read_folds, require_weight
 from ..data.threads import get_num_threads
 from ..solvers.fold_sums import row_uses, sum_folds
+from ..solvers.lasso.gram import GramProblem
 from ..solvers.lasso.problem import (
     GAP,
     INTERCEPT,
-    GramProblem,
     Problem,
     Settings,
     finish,

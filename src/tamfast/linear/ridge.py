@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data.arrays import as_numbers
 from ..data.folds import read_folds
 from ..data.threads import single_threaded_blas
-from ..solvers.ridge.problem import RidgeProblem, total_weight
+from ..solvers.penalty import read_penalties
+from ..solvers.ridge.problem import RidgeProblem
 from ..solvers.ridge.spectrum import RidgeFits, fit_spectrum
+from ..solvers.sums import total_weight
 from .gram import Gram
 from .predict import predict_linear
 from .solve import open_problem
@@ -132,17 +133,6 @@ def ridge_path(
         None if fold_mse is None else fold_mse[targets],
         names,
     )
-
-
-def read_penalties(penalties: Any, name: str) -> np.ndarray:
-    """A checked, one-dimensional copy."""
-    values = np.array(as_numbers(penalties, name), np.float64, ndmin=1)
-    if values.ndim != 1 or len(values) == 0:
-        raise ValueError(f"{name} must be a list of numbers, not of the shape {values.shape}")
-    is_bad = ~((values >= 0) & (values < np.inf))
-    if is_bad.any():
-        raise ValueError(f"{name} must be finite and not negative, but holds {values[is_bad][0]}")
-    return values
 
 
 def _strengths(penalties: np.ndarray, weight: float) -> np.ndarray:

@@ -10,11 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 from ..data.design import Design
 from ..linear.gram import Gram
 from ..linear.lasso import choose_problem, open_design, read_start
+from ..solvers.lasso.gram import GramProblem
 from ..solvers.lasso.problem import (
     GAP,
     INTERCEPT,
     N_ITER,
-    GramProblem,
     Problem,
     read_settings,
     solve_paths,

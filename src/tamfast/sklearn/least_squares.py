@@ -9,13 +9,14 @@ from sklearn import linear_model
 
 from ..data.design import Design
 from ..linear.gram import Gram
-from ..linear.ridge import read_penalties
 from ..solvers.least_squares.factorization import Factorization
 from ..solvers.least_squares.fits import Fits, fit_design, fit_sums
 from ..solvers.least_squares.iterative import UNKNOWN_RANK
 from ..solvers.least_squares.mixed_precision import solve_in_mixed_precision, suits_mixed_precision
+from ..solvers.penalty import read_penalties
 from ..solvers.ridge.positive import fit_positive, positive_sums
-from ..solvers.ridge.problem import RidgeProblem, total_weight
+from ..solvers.ridge.problem import RidgeProblem
+from ..solvers.sums import total_weight
 from .base import keep_parameters
 from .incremental import IncrementalMixin
 
@@ -209,7 +210,8 @@ class Ridge(IncrementalMixin, linear_model.Ridge):
         if self.positive:
             return _solve_positive(design, gram, alphas[:, None] * factors, self.fit_intercept)
         distinct, chosen = np.unique(alphas, return_inverse=True)
-        if len(distinct) > 1 and gram is self.penalty_factor is None and not design.is_sparse:
+        suits_path = gram is None and self.penalty_factor is None and not design.is_sparse
+        if len(distinct) > 1 and suits_path:
             thetas = RidgeProblem(design, bool(self.fit_intercept)).fit(distinct).thetas
         else:
             penalties = [float(alpha) / weight * factors for alpha in distinct]

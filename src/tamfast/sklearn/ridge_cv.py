@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from ..data.design import Design
 from ..data.folds import read_folds
-from ..linear.ridge import read_penalties
+from ..solvers.penalty import read_penalties
 from ..solvers.ridge.problem import FoldFits, RidgeProblem
 from ..solvers.ridge.spectrum import RidgeFits
 from .base import LinearMixin, result_type, route, splits_of, target_variance

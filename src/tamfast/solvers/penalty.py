@@ -60,6 +60,22 @@ def _semidefinite(matrices: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     return matrices / 2 + matrices.swapaxes(-1, -2) / 2
 
 
+def is_matrix(packed: Packed, n_columns: int) -> bool:
+    """Whether P has entries off its diagonal, for more than one column."""
+    return np.shape(packed)[-1:] == (n_columns**2,)
+
+
+def read_penalties(penalties: Any, name: str) -> np.ndarray:
+    """A checked, one-dimensional copy."""
+    values = np.array(as_numbers(penalties, name), np.float64, ndmin=1)
+    if values.ndim != 1 or len(values) == 0:
+        raise ValueError(f"{name} must be a list of numbers, not of the shape {values.shape}")
+    is_bad = ~((values >= 0) & (values < np.inf))
+    if is_bad.any():
+        raise ValueError(f"{name} must be finite and not negative, but holds {values[is_bad][0]}")
+    return values
+
+
 class Penalty:
     """One problem's nP, where n is its `total_weight`."""
 

@@ -4,9 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data.design import Design
 from .triangles import column_norms, qr_triangle, semidefinite_root
 
 TOO_LARGE = "the data are too large to sum in float64; rescale X, y or the weights"
+
+
+def total_weight(design: Design) -> float:
+    return float(design.shape[0] if design.weights is None else design.weights.sum(dtype=float))
+
+
+def noise_levels(norms: np.ndarray, shift: np.ndarray, weight: np.ndarray | float) -> np.ndarray:
+    """For columns of these norms about `shift`, the length below which a direction is rounding."""
+    return np.maximum(1e-13 * norms, 1e-15 * np.sqrt(weight) * np.abs(shift))
 
 
 def shift_cross(cross: np.ndarray, move: np.ndarray) -> np.ndarray:
@@ -62,6 +72,10 @@ class Sums:
     @property
     def mean(self) -> np.ndarray:
         return self.shift[:-1] + self.offset
+
+    def noise_levels(self, norms: np.ndarray) -> np.ndarray:
+        """Of the first columns, given their `norms`."""
+        return noise_levels(norms, self.shift[: len(norms)], self.total_weight)
 
     def shifted_to(self, shift: np.ndarray) -> "Sums":
         """The same rows about another shift."""

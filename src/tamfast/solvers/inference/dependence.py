@@ -6,8 +6,8 @@ of the null vectors, scaled so that its product with any row like the fitted one
 
 import numpy as np
 
+from ..least_squares.answer import Answer
 from ..least_squares.factorization import Factorization
-from ..least_squares.ladder import Answer
 from ..smoothing import GramStack, Plan
 from ..triangles import column_norms
 

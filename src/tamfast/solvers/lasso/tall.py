@@ -10,7 +10,9 @@ from ..._kernels.source import DenseRows, Rows
 from ...data import passes
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
-from .problem import INTERCEPT, GramProblem, Paths, Settings, solve_paths
+from ..sums import total_weight
+from .gram import GramProblem
+from .problem import INTERCEPT, Paths, Settings, solve_paths
 
 # A sample is one row in so many, but at least so many rows for each column.
 _SAMPLE_STEP, _ROWS_PER_COLUMN = 16, 10
@@ -61,12 +63,9 @@ class ScreenedProblem:
 
     def _correlations(self, coef: np.ndarray, intercept: float, shift: np.ndarray) -> np.ndarray:
         """X'Wr / n over all rows, for a `shift` near the means."""
-        rows, weights = self.design.rows, self.design.weights
         level = shift[-2] - coef @ shift[:-2] - intercept
-        products = passes.product(rows, np.append(-coef, [1, level])[None], shift)[0]
-        return products[0, :-2] / (
-            rows.n_positions if weights is None else weights.sum(dtype=float)
-        )
+        products = passes.product(self.design.rows, np.append(-coef, [1, level])[None], shift)[0]
+        return products[0, :-2] / total_weight(self.design)
 
     @single_threaded_blas()
     @np.errstate(all="ignore")

@@ -11,7 +11,8 @@ from ...data.threads import Split
 from ..least_squares.lasting import lasting_sums
 from ..sums import TOO_LARGE, Sums
 from .columns import Columns, DenseColumns
-from .problem import INTERCEPT, Factor, Settings
+from .factor import Factor
+from .problem import INTERCEPT, Settings
 from .sweeps import ResidualSolver
 
 # Sets up to the first size always have a Gram, and sets past the second never do.

@@ -10,7 +10,6 @@ from ...data import passes
 from ..penalty import Penalty
 from ..sums import Sums
 from ..triangles import pivoted_cholesky, solve_triangle
-from .factorization import noise_levels
 from .first_rung import CONDITION, attempt_sums
 
 _SUSPECT_PIVOT = 1e-10
@@ -79,7 +78,7 @@ def eliminate(
 
     n_dropped = d - rank
     left = squares + penalty.squares(vectors[:, :d]) - (whitened**2).sum(axis=0)
-    noise = noise_levels(sizes[:d], sums)
+    noise = sums.noise_levels(sizes[:d])
     if not (left[:n_dropped] <= ((vectors[:n_dropped, :d] * noise) ** 2).sum(axis=1)).all():
         return None
     coefficients = (steps - vectors[:, kept].T) * units

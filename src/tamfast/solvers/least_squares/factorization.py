@@ -78,12 +78,6 @@ class Factorization:
         return float(values[0] / values[-1])
 
 
-def noise_levels(norms: np.ndarray, sums: Sums) -> np.ndarray:
-    """For shifted columns of these norms, the length below which a direction is rounding error."""
-    raw = np.sqrt(sums.total_weight) * np.abs(sums.shift[: len(norms)])
-    return np.maximum(1e-13 * norms, 1e-15 * raw)
-
-
 def factor_dependent(
     triangle: np.ndarray,
     relations: np.ndarray,
@@ -112,14 +106,14 @@ def solve_by_qr(
     d = sums.n_columns
     # Sparse columns are not shifted, so their means have added to the rounding.
     norms = np.maximum(column_norms(factor[:, :d]), sums.total_weight**0.5 * abs(sums.offset[:d]))
-    noise, stacked = noise_levels(norms, sums), factor
+    noise, stacked = sums.noise_levels(norms), factor
     if penalty.values.any():
         stacked = _penalized(factor, penalty.root)
-        noise = noise_levels(np.maximum(norms, column_norms(penalty.root)), sums)
+        noise = sums.noise_levels(np.maximum(norms, column_norms(penalty.root)))
     system, targets = _factor_columns(stacked, noise, penalty)
     solved = system, targets
     if penalty.is_diagonal and penalty.values.all() and _is_weak(system, noise, _FAINT):
-        other = _factor_with_faint_penalty(factor, noise_levels(norms, sums), penalty)
+        other = _factor_with_faint_penalty(factor, sums.noise_levels(norms), penalty)
         if other and other[0].condition() < 10 * system.condition():
             solved, system = other, other[0] if _is_weak(system, noise, _UNSEEN) else system
     return system, solved[0].expand(solve_triangle(solved[0].triangle, solved[1]))

@@ -9,10 +9,11 @@ from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty, pack_penalty
 from ..sums import Sums, target_squares
+from .answer import Answer
 from .factorization import Factorization, factor_singular
 from .first_rung import COUNT, RSS, STATUS, Attempt, attempt_rows, attempt_sums
 from .iterative import UNKNOWN_RANK, solve_if_cheaper, solve_iteratively
-from .ladder import Answer, climb, solve_factor
+from .ladder import climb, solve_factor
 from .singular_batch import solve_singular
 from .wide import is_wide, solve_wide
 

@@ -10,8 +10,8 @@ from ...data.centred_sparse import CentredSparse, product_cost
 from ...data.design import Design
 from ...data.memory import spare_bytes
 from ...data.threads import single_threaded_blas
-from ..penalty import Packed, Penalty
-from .ladder import Answer
+from ..penalty import Packed, Penalty, is_matrix
+from .answer import Answer
 
 _TOLERANCE = 1e-10
 _MOST_PRODUCTS = 20_000
@@ -114,7 +114,7 @@ def _products_per_factor(design: Design) -> float:
 def solve_if_cheaper(design: Design, packed: Packed, fit_intercept: bool) -> dict[int, Answer]:
     """For a sparse design, every problem's answer, or none if a factor is the better way."""
     order = _factor_order(design)
-    if order <= _SMALL_ORDER or np.shape(packed)[-1:] == (design.rows.n_columns**2,):
+    if order <= _SMALL_ORDER or is_matrix(packed, design.rows.n_columns):
         return {}
     worth = _products_per_factor(design)
     if worth < _WORTH_TRYING:

@@ -1,8 +1,5 @@
 """The accuracy ladder: each rung costs more, and is climbed only when the data asks for it."""
 
-from dataclasses import dataclass
-from typing import Protocol
-
 import numpy as np
 
 from ..._kernels.cholesky import Status
@@ -13,61 +10,13 @@ from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty
 from ..sums import TOO_LARGE, Sums
 from ..triangles import column_norms
+from .answer import Answer, with_intercept
 from .collinear import eliminate
 from .factorization import Factorization, factor_dependent, solve_by_qr
 from .first_rung import CONDITION, FEW_VALUES, Attempt
 from .refinement import refine
 from .second_pass import factor_by_second_pass
 from .sparse_offsets import with_offsets_removed
-
-
-class System(Protocol):
-    """What a result asks of a factored system; see `Factorization`."""
-
-    @property
-    def rank(self) -> int: ...
-    def root(self) -> np.ndarray: ...
-    def edf(self) -> float: ...
-    def condition(self) -> float: ...
-
-
-@dataclass(frozen=True)
-class Answer:
-    """One problem solved above the kernel's rungs. `theta` is (k, d + 1), intercept last."""
-
-    method: str
-    theta: np.ndarray
-    rss: np.ndarray
-    system: System
-    total_squares: np.ndarray
-    mean: np.ndarray
-    total_weight: float
-    count: float
-
-    def __post_init__(self) -> None:
-        if not np.isfinite(self.theta).all():
-            raise ValueError("the coefficients overflow float64; rescale X, y or the weights")
-
-    @classmethod
-    def of_sums(
-        cls,
-        method: str,
-        theta: np.ndarray,
-        rss: np.ndarray,
-        system: System,
-        sums: Sums,
-        centred: bool,
-    ) -> "Answer":
-        mean, squares = sums.mean[: sums.n_columns], sums.total_squares(centred)
-        return cls(method, theta, rss, system, squares, mean, sums.total_weight, sums.count)
-
-
-def with_intercept(coef: np.ndarray, sums: Sums, fit_intercept: bool) -> np.ndarray:
-    """`coef` (k, d) as theta, with the intercept that centres its residuals."""
-    d = sums.n_columns
-    level = sums.shift[d:-1] - coef @ sums.shift[:d]
-    intercept = level + (sums.offset[d:] - coef @ sums.offset[:d])
-    return np.column_stack([coef, intercept if fit_intercept else np.zeros(len(coef))])
 
 
 def require_finite(sums: Sums) -> Sums:
@@ -118,8 +67,10 @@ def climb(
         system = Factorization.of_cross(sums, penalty, fit_intercept)
         rate = 1e-16 * attempt.reports[problem, CONDITION]
         refined = refine(rows, problem, sums, system, attempt.thetas[problem], fit_intercept, rate)
-        if refined and refined[2]:
-            return Answer.of_sums("refined-cholesky", *refined[:2], system, sums, fit_intercept)
+        if refined and refined.converged:
+            return Answer.of_sums(
+                "refined-cholesky", refined.theta, refined.rss, system, sums, fit_intercept
+            )
     elif found := eliminate(rows, problem, sums, penalty, fit_intercept, limit=1e8):
         system = factor_dependent(
             found.triangle, found.relations, found.order, found.noise, penalty
@@ -128,7 +79,8 @@ def climb(
         if found.condition > 1e4 or sums.count * rows.width <= FEW_VALUES:
             rate = 1e-16 * found.condition
             refined = refine(rows, problem, sums, system, theta, fit_intercept, rate)
-            theta, rss = refined[:2] if refined else (theta, rss)
+            if refined:
+                theta, rss = refined.theta, refined.rss
         method = "minimum-norm" if system.rank < d else "refined-cholesky"
         return Answer.of_sums(method, theta, rss, system, sums, fit_intercept)
 
@@ -141,4 +93,6 @@ def climb(
     refined = refine(rows, problem, sums, answer.system, answer.theta, fit_intercept, 1e-3)
     if refined is None:
         return answer
-    return Answer.of_sums(answer.method, *refined[:2], answer.system, sums, fit_intercept)
+    return Answer.of_sums(
+        answer.method, refined.theta, refined.rss, answer.system, sums, fit_intercept
+    )

@@ -1,5 +1,7 @@
 """Iterative refinement of any factorization against the rows, in double-double."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..._kernels.source import Rows
@@ -11,6 +13,12 @@ from .factorization import Factorization
 _MOST_STEPS = 12
 
 
+class Refined(NamedTuple):
+    theta: np.ndarray  # (k, d + 1), intercept last
+    rss: np.ndarray
+    converged: bool
+
+
 def refine(
     rows: Rows,
     problem: int,
@@ -19,11 +27,8 @@ def refine(
     theta: np.ndarray,
     fit_intercept: bool,
     contraction: float,
-) -> tuple[np.ndarray, np.ndarray, bool] | None:
-    """Returns theta (k, d + 1), the residual sums of squares, and whether it converged.
-
-    Each step is expected to multiply the error by `contraction`. None if the sums overflow.
-    """
+) -> Refined | None:
+    """Each step is expected to multiply the error by `contraction`. None if the sums overflow."""
     d, k, n = sums.n_columns, len(theta), sums.total_weight
     sizes = column_norms(sums.matrix) if sums.is_factor else np.sqrt(sums.matrix.diagonal())
     # Residuals near 1 keep their products with the columns in range.
@@ -49,7 +54,8 @@ def refine(
             break
         theta = theta + np.column_stack([step, totals / n - step @ mean])
         converged = (lengths / size).max() * contraction <= 1e-16
-        best, previous = (theta * units, rss.clip(0) * units[:, 0] ** 2, converged), change / 2
+        best = Refined(theta * units, rss.clip(0) * units[:, 0] ** 2, converged)
+        previous = change / 2
         if converged:
             break
     return best

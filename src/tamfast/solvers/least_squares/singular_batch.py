@@ -9,6 +9,7 @@ import numpy as np
 from ..._kernels.cholesky import Status
 from ...data import passes
 from ...data.design import Design
+from ..sums import noise_levels
 from .first_rung import STATUS, Attempt, attempt_rows
 
 # It takes this many problems, of at most this many columns, to repay two passes over the batch.
@@ -29,7 +30,7 @@ def solve_singular(design: Design, attempt: Attempt, fit_intercept: bool) -> Non
         return
     crosses, shifts, totals = attempt.crosses[left], attempt.shifts[left, :d], squares[left, -1:]
     sizes, offsets = np.sqrt(squares[left, :d]), crosses[:, -1, :d] / totals * fit_intercept
-    noise = np.maximum(1e-13 * sizes, 1e-15 * np.sqrt(totals) * np.abs(shifts))
+    noise = noise_levels(sizes, shifts, totals)
     sizes[sizes == 0] = 1
     centred = crosses[:, :d, :d] - totals[..., None] * offsets[:, None] * offsets[..., None]
     values, vectors = np.linalg.eigh(centred / sizes[:, None] / sizes[..., None])

@@ -13,11 +13,12 @@ from ...data.arrays import as_csr
 from ...data.design import Design
 from ...data.memory import require_gram_memory, require_memory
 from ...data.threads import single_threaded_blas
-from ..penalty import Packed, Penalty
+from ..penalty import Packed, Penalty, is_matrix
 from ..sums import Sums
 from ..triangles import column_norms, power_of_two_near
-from .factorization import Factorization, noise_levels
-from .ladder import Answer, solve_factor, with_intercept
+from .answer import Answer, with_intercept
+from .factorization import Factorization
+from .ladder import solve_factor
 
 # Up to here a d x d system is cheap whatever the rows, and it also gives the covariance.
 _FEW_COLUMNS = 128
@@ -28,7 +29,7 @@ _FEW_VALUES = 2**21
 
 def is_wide(rows: Rows, packed: Packed) -> bool:
     d = rows.n_columns
-    return d > _FEW_COLUMNS and d > rows.most_rows and np.shape(packed)[-1:] != (d * d,)
+    return d > _FEW_COLUMNS and d > rows.most_rows and not is_matrix(packed, d)
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ def _by_qr(rows: Rows, problem: int, penalty: Penalty, count: int, fit_intercept
     basis, triangle, order = scipy.linalg.qr(
         centred.T[by_size], mode="economic", pivoting=True, check_finite=False
     )
-    noise = noise_levels(column_norms(factor[:, :d]), sums)[penalized] * scales
+    noise = sums.noise_levels(column_norms(factor[:, :d]))[penalized] * scales
     is_noise = np.abs(triangle.diagonal()) <= column_norms(basis * noise[by_size, None])
     # The rounding of large, dependent columns may hide small ones. The d x d system keeps them
     # apart, and is worth its cost the sooner the smaller it is.

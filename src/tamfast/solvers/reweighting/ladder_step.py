@@ -9,7 +9,7 @@ from ...data.threads import WORTH_A_THREAD, Split, run_split
 from ..least_squares.first_rung import COUNT, KEEPS_TEN_DIGITS, Attempt
 from ..least_squares.fits import Fits, fit_design
 from ..least_squares.ladder import climb
-from ..penalty import Packed
+from ..penalty import Packed, is_matrix
 from .working import KeptModel, SummedModel, WorkingModel
 
 # Up to this many columns cross-products are always cheap, and they give the covariance.
@@ -19,7 +19,7 @@ _FEW_COLUMNS = 1000
 def is_worth_summing(design: Design, packed: Packed) -> bool:
     """Whether to step by cross-products, or else by whatever way `solve` finds cheapest."""
     d = design.rows.n_columns
-    if d <= _FEW_COLUMNS or np.shape(packed)[-1:] == (d * d,):
+    if d <= _FEW_COLUMNS or is_matrix(packed, d):
         return True
     return not design.is_sparse and d <= design.rows.most_rows
 

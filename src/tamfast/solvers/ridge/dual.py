@@ -14,7 +14,6 @@ from ...data.design import Design
 from ...data.memory import require_memory
 from ...data.threads import single_threaded_blas
 from ..least_squares.wide import row_products
-from ..sums import Sums
 from ..triangles import column_norms, power_of_two_near
 from .graded import graded_svd
 from .spectrum import RidgeFits
@@ -130,6 +129,6 @@ def _by_svd(X: Any, contrasts: _Contrasts) -> _Spectrum:
     origin = dense[contrasts.roots.argmax()] * contrasts.n_removed
     dense = dense - origin
     mean = origin + contrasts.shares @ dense
-    about_origin = Sums(origin, np.array([[(contrasts.roots**2).sum()]]), d, n)
-    vectors, values, right, blur = graded_svd(contrasts.reduce(dense), about_origin)
+    weight = (contrasts.roots**2).sum()
+    vectors, values, right, blur = graded_svd(contrasts.reduce(dense), origin, weight)
     return _Spectrum(values, vectors, values, lambda duals: (duals @ right.T, mean), blur)

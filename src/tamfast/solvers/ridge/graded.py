@@ -4,8 +4,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from ..least_squares.factorization import noise_levels
-from ..sums import TOO_LARGE, Sums
+from ..sums import TOO_LARGE, noise_levels
 from ..triangles import column_norms, invert_triangle, solve_triangle
 
 # Up to this ratio of sizes the usual SVD keeps ten digits, and is much quicker than Jacobi's.
@@ -14,14 +13,16 @@ _MILD_GRADING = 1e3
 _NOISE_MARGIN = 100
 
 
-def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """U (m, m), s (m,) and V (d, m) of a factor (m, d) of the centred columns in `sums`.
+def graded_svd(
+    matrix: np.ndarray, shift: np.ndarray, weight: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """U (m, m), s (m,) and V (d, m) of a factor (m, d) of centred columns, summed about `shift`.
 
     Singular values that are rounding error are zero. Last comes the error of their vectors in U.
     """
     if not np.isfinite(matrix).all():
         raise ValueError(TOO_LARGE)
-    noise = noise_levels(column_norms(matrix), sums)
+    noise = noise_levels(column_norms(matrix), shift, weight)
     left, stairs, pivots = _staircase(matrix.copy(), noise.copy())
     values, right = np.zeros(len(left)), np.zeros(matrix.shape[::-1])
     if rank := len(stairs):
@@ -32,12 +33,8 @@ def graded_svd(matrix: np.ndarray, sums: Sums) -> tuple[np.ndarray, np.ndarray, 
         left[:, :rank], right[order, :rank] = left[:, :rank] @ rotation, basis @ turn
     floors = column_norms(right * noise[:, None])
     values[values <= floors] = 0
-    return (
-        left,
-        values,
-        right,
-        (floors[values > 0] / values[values > 0]).max(initial=0) / _NOISE_MARGIN,
-    )
+    blur = (floors[values > 0] / values[values > 0]).max(initial=0) / _NOISE_MARGIN
+    return left, values, right, blur
 
 
 def _lower_svd(lower: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

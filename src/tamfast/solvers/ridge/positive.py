@@ -7,7 +7,7 @@ from ...data import passes
 from ...data.design import Design
 from ...data.memory import require_memory
 from ...data.threads import single_threaded_blas
-from ..least_squares.ladder import with_intercept
+from ..least_squares.answer import with_intercept
 from ..least_squares.lasting import sound_sums, sum_rows
 from ..sums import Sums
 from ..triangles import column_norms, power_of_two_near, qr_triangle

@@ -14,7 +14,7 @@ from ...data.folds import Cells, require_weight
 from ...data.threads import single_threaded_blas
 from ..fold_sums import Fold, row_uses, sum_folds
 from ..least_squares.lasting import sound_sums, sum_rows
-from ..sums import Sums
+from ..sums import Sums, total_weight
 from .dual import fit_dual
 from .leave_one_out import leave_one_out
 from .spectrum import RidgeFits, fit_spectrum
@@ -89,10 +89,6 @@ class RidgeProblem:
                 thetas = self._fit(train, fold.train() if fold else None, strengths).thetas
             mse = fold.test_mse(thetas[..., :-1], thetas[..., -1]) if fold else _mse(test, thetas)
             yield FoldFits(thetas, mse, test_uses)
-
-
-def total_weight(design: Design) -> float:
-    return float(design.shape[0] if design.weights is None else design.weights.sum(dtype=float))
 
 
 def _mse(design: Design, thetas: np.ndarray) -> np.ndarray:

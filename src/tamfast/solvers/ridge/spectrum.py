@@ -90,7 +90,8 @@ def _by_svd(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Band]:
     """The coefficients, RSS, edf and band of these members, whose strengths are not zero."""
     d, factor = sums.n_columns, sums.centred_factor(fit_intercept)
-    vectors, values, right, _ = graded_svd(factor[:d, :d], sums.about(fit_intercept))
+    shift = sums.shift[:d] * fit_intercept
+    vectors, values, right, _ = graded_svd(factor[:d, :d], shift, sums.total_weight)
     targets, roots = factor[:d, d:].T @ vectors, np.sqrt(strengths[members])[:, None]
     sizes = np.hypot(values, roots)
     coef = targets * (values / sizes / sizes)[:, None] @ right.T
