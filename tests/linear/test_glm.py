@@ -84,7 +84,7 @@ def test_the_summary_matches_statsmodels(family, statistic, rng):
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
 def test_a_huge_sparse_design_is_fitted_by_iteration(family, rng):
-    X = scipy.sparse.random_array((20_000, 100_000), density=5e-5, format="csr", rng=rng)
+    X = scipy.sparse.random_array((20_000, 100_000), density=5e-5, format="csr", random_state=rng)
     y, w = draw(rng, family, X @ rng.normal(size=100_000) / 2), rng.integers(0, 3, 20_000)
     fit = tf.glm(X, y, family, 1e-4, sample_weight=w)
     scores = w * (y - fit.predict(X)) / (fit.predict(X) if family == "gamma" else 1)
@@ -148,7 +148,7 @@ def test_quantile_reaches_the_linear_program_in_any_units(q, unit, rng, simd_lev
 
 def test_quantile_takes_few_passes_with_many_sparse_columns(rng):
     for _ in range(3):
-        X = scipy.sparse.random_array((1500, 300), density=1 / 60, format="csr", rng=rng)
+        X = scipy.sparse.random_array((1500, 300), density=1 / 60, format="csr", random_state=rng)
         assert tf.glm(X, rng.standard_t(3, 1500), Quantile(0.9)).n_iter < 70
 
 

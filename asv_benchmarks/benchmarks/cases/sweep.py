@@ -41,7 +41,8 @@ def row(
     **options: Any,
 ) -> Case:
     options.setdefault("targets", (Speedup(2),))
-    return Case(name, make_data, ours, accuracy, peers, budget=0.4, **options)
+    options.setdefault("budget", 0.4)
+    return Case(name, make_data, ours, accuracy, peers, **options)
 
 
 def changed(data: Data, **fields: Any) -> Data:
@@ -51,8 +52,8 @@ def changed(data: Data, **fields: Any) -> Data:
 # Dense solves
 
 
-def in_frame(scale: float, kind: str) -> Data:
-    data = ordinary(scale)
+def in_frame(scale: float, kind: str, shape: tuple[int, int] = SHAPE) -> Data:
+    data = dense(scale, shape)
     data.frame = frame({f"x{j}": column.copy() for j, column in enumerate(data.X.T)}, kind)
     return data
 
@@ -120,9 +121,11 @@ SOLVES = [
         for n, d in [
             (100, 1), (100, 7), (1000, 3), (1000, 61), (10_000, 13), (10_000, 129), (100_000, 2),
             (100_000, 23), (10_000_000, 1), (10_000_000, 3), (200_000, 127), (50_000, 257),
-            (10_000, 1001), (6000, 3000),
+            (3000, 301), (10_000, 1001),
         ]
     ),
+    # Long enough for every contender to run again after its first, cold call.
+    row("solve-6000x3000", partial(dense, shape=(6000, 3000)), work=linear.gram_work, budget=2.0),
     row("solve-300x3000", partial(dense, shape=(300, 3000)),
         peers={"sklearn": estimator(SKLEARN, "Ridge", "ridge")}),
     *(
@@ -201,7 +204,7 @@ RESULTS = [
     *(
         row(f"predict-{n}x{d}", partial(dense, shape=(n, d)), predict, SAME_VALUES,
             {"numpy": numpy_predict}, work=lambda data: Work(bytes_read=data.X.nbytes))
-        for n, d in [(100, 7), (1_000_000, 37)]
+        for n, d in [(100, 7), (10_000, 50), (1_000_000, 37)]
     ),
     inference("stderr", lambda fit, _: fit.stderr, lambda fit, _: fit.bse[:-1]),
     # The usual variants (HC0 to HC3) differ by about columns / rows.
@@ -256,6 +259,22 @@ SOLVERS = [
     *(
         replace(glm_case(family, shape), budget=0.4)
         for family, shape in [("binomial", (500, 7)), ("poisson", (50_000, 131))]
+    ),
+    row("sgd-fortran-20000x2000", partial(correlated, shape=(20_000, 2000), order="F"),
+        sgd.descend, CHOSEN_FIT, sgd.PEERS),
+    row("sgd-100000x3", partial(dense, shape=(100_000, 3)), sgd.descend, CHOSEN_FIT, sgd.PEERS),
+    row("sgd-sparse-10000x1000", partial(scattered, shape=(10_000, 1000), per_row=10, n_true=1000),
+        sgd.descend, CHOSEN_FIT, sgd.PEERS),
+    *(
+        replace(versus_sklearn("RidgeCV", partial(correlated, shape=(n, d)), SAME_FIT),
+                name=f"RidgeCV-{n}x{d}")
+        for n, d in [(200, 10), (1000, 400)]
+    ),
+    *(
+        row(f"Ridge-{kind}-3000x40", partial(in_frame, kind=kind, shape=(3000, 40)),
+            on_frame(estimator(OURS, "Ridge", "ridge")),
+            peers={"sklearn": on_frame(estimator(SKLEARN, "Ridge", "ridge"))})
+        for kind in ("pandas", "polars")
     ),
     versus_sklearn("LinearRegression", medium, SAME_FIT),
     versus_sklearn("Ridge", medium, linear.SOLVED, "ridge"),

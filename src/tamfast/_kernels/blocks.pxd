@@ -5,6 +5,8 @@ cdef ptrdiff_t gram_block_rows(const Source* source) noexcept nogil
 cdef int estimate_shift(Cursor* cursor, ptrdiff_t problem, double* shift) except -1 nogil
 cdef ptrdiff_t read_weighted(Cursor* cursor, const double* shift) except -1 nogil
 cdef ptrdiff_t add_block(Cursor* cursor, const double* shift, double* cross) except -1 nogil
+cdef ptrdiff_t sum_problem(Cursor* cursor, ptrdiff_t problem, const double* shift,
+                           double* cross) except -1 nogil
 cdef void mirror(double* cross, ptrdiff_t n) noexcept nogil
 cdef int add_exact_product(Cursor* cursor, const double* vectors, ptrdiff_t n_vectors,
                            double* sums) except -1 nogil

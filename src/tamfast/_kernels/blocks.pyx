@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from . cimport _blas
 from .columns cimport Span, read_column
-from .cursor cimport look_ahead, problem_start, read_block
+from .cursor cimport advance, look_ahead, problem_start, read_block, seek
 from .simd cimport Block, padded
 
 cdef enum:
@@ -86,6 +86,18 @@ cdef ptrdiff_t add_block(Cursor* cursor, const double* shift, double* cross) exc
         cursor.simd.transpose(<const char*>block.dense, block.ld * sizeof(double), NULL, False,
                               row_ld, block.n_rows, cursor.zeros, cursor.by_row, row_ld)
         cursor.simd.scatter(block, cursor.by_row, row_ld, cross, width)
+    return count
+
+
+cdef ptrdiff_t sum_problem(Cursor* cursor, ptrdiff_t problem, const double* shift,
+                           double* cross) except -1 nogil:
+    """Sets the upper triangle of `cross` to one problem's Z'WZ. Returns its rows with weight."""
+    cdef const Source* source = cursor.source
+    cdef ptrdiff_t count = 0
+    memset(cross, 0, source.width * source.width * sizeof(double))
+    seek(cursor, problem_start(source, problem), problem_start(source, problem + 1))
+    while advance(cursor):
+        count += add_block(cursor, shift, cross)
     return count
 
 

@@ -8,8 +8,8 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from . cimport _blas
-from .blocks cimport (add_block, add_exact_product, estimate_shift, gram_block_rows, mirror,
-                      round_exact_product)
+from .blocks cimport (add_exact_product, estimate_shift, gram_block_rows, mirror,
+                      round_exact_product, sum_problem)
 from .columns cimport address, allocate
 from .cursor cimport (Cursor, Source, advance, close_cursor, open_cursor, problem_at, problem_start,
                       seek)
@@ -335,15 +335,10 @@ cdef class Solver:
         cdef double* shift = self.shifts + problem * m
         cdef double* cross = self.crosses + problem * m * m
         cdef double* report = self.reports + problem * (3 + k)
-        memset(cross, 0, m * m * sizeof(double))
         memset(shift, 0, m * sizeof(double))
         if self.system.fit_intercept:
             estimate_shift(cursor, problem, shift)
-        report[2] = 0
-        seek(cursor, problem_start(cursor.source, problem),
-             problem_start(cursor.source, problem + 1))
-        while advance(cursor):
-            report[2] += add_block(cursor, shift, cross)
+        report[2] = sum_problem(cursor, problem, shift, cross)
         mirror(cross, m)
         cdef int status = self.solve_one(problem, 1e7 if always_refine else PLAIN_LIMIT)
         if status == NEEDS_ROWS or (status == SOLVED and always_refine):

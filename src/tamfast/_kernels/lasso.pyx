@@ -6,11 +6,11 @@ from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuff
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy
 
-from .blocks cimport add_block, estimate_shift, gram_block_rows, mirror
+from .blocks cimport estimate_shift, gram_block_rows, mirror, sum_problem
 from .columns cimport address
 from .coordinate cimport (BATCH, Descent, Loops, Net, best_coordinate, close_descent, iterate,
                           open_descent, relative_gap, tf_lasso_at)
-from .cursor cimport Cursor, advance, close_cursor, open_cursor, problem_start, seek
+from .cursor cimport Cursor, close_cursor, open_cursor
 from .simd cimport kernels
 from .source cimport Rows
 
@@ -31,9 +31,7 @@ def sum_rows(Rows rows, bint shifted, shift, cross):
             open_cursor(&cursor, &rows.source, gram_block_rows(&rows.source))
             if shifted:
                 estimate_shift(&cursor, 0, offset)
-            seek(&cursor, 0, problem_start(&rows.source, 1))
-            while advance(&cursor):
-                add_block(&cursor, offset, out)
+            sum_problem(&cursor, 0, offset, out)
             mirror(out, rows.source.width)
         finally:
             close_cursor(&cursor)

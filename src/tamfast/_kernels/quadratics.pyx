@@ -7,13 +7,13 @@ import numpy as np
 from cpython.object cimport PyObject
 from libc.math cimport NAN, fabs, isfinite, sqrt
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from .blocks cimport add_block, gram_block_rows, mirror
+from .blocks cimport gram_block_rows, mirror, sum_problem
 from .cholesky cimport (NEEDS_ROWS, SOLVED, System, close_system, open_system, penalty_ndim,
                         solve_system)
 from .columns cimport address, allocate
-from .cursor cimport Cursor, advance, close_cursor, open_cursor, problem_start, seek
+from .cursor cimport Cursor, close_cursor, open_cursor
 from .source cimport Rows
 
 
@@ -62,11 +62,7 @@ cdef class Quadratics:
                 open_cursor(&cursor, &tallied.source, gram_block_rows(&tallied.source))
                 for p in range(first, last):
                     if wanted == NULL or wanted[p]:
-                        memset(sums, 0, m * m * sizeof(double))
-                        seek(&cursor, problem_start(cursor.source, p),
-                             problem_start(cursor.source, p + 1))
-                        while advance(&cursor):
-                            add_block(&cursor, self.shift + p * self.width, sums)
+                        sum_problem(&cursor, p, self.shift + p * self.width, sums)
                         self.take_one(p, sums, m)
             finally:
                 close_cursor(&cursor)

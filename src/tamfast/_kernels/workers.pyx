@@ -24,14 +24,18 @@ cdef extern from * nogil:
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
 
 cdef enum:
-    TRIES_AWAKE = 1000  # About 0.3 ms: enough for the Python between two passes of a fit.
+    # About 0.3 ms, enough for the Python between two passes of a fit, and 0.1 ms.
+    IDLE_TRIES = 1000
+    CALLER_TRIES = 4000
 
 
-cdef bint take_soon(PyThread_type_lock lock) noexcept nogil:
-    for _ in range(TRIES_AWAKE):
+cdef bint take_soon(PyThread_type_lock lock, bint is_idle) noexcept nogil:
+    """Only an idle thread gives way: on a busy machine that costs it milliseconds."""
+    for _ in range(IDLE_TRIES if is_idle else CALLER_TRIES):
         if PyThread_acquire_lock(lock, NOWAIT_LOCK):
             return True
-        sched_yield()
+        if is_idle:
+            sched_yield()
     return False
 
 
@@ -84,7 +88,9 @@ cdef class Worker:
         while True:
             try:
                 with nogil:
-                    while take_soon(self.posted) or PyThread_acquire_lock(self.posted, WAIT_LOCK):
+                    while True:
+                        if not take_soon(self.posted, True):
+                            PyThread_acquire_lock(self.posted, WAIT_LOCK)
                         self.task.run(self.slot, self.start, self.stop)
                         PyThread_release_lock(self.done)
             except BaseException as error:
@@ -104,7 +110,7 @@ cdef class Worker:
             self.task = None
             return task(self.slot, self.start, self.stop)
         with nogil:
-            is_done = take_soon(self.done)
+            is_done = take_soon(self.done, False)
         while not is_done:
             PyErr_CheckSignals()
             with nogil:

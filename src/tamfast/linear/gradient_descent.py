@@ -4,9 +4,9 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+from ..data.arguments import require_count, require_number
 from ..solvers.convergence import ConvergenceWarning
 from ..solvers.descent.full_batch import descend
-from ..solvers.descent.options import require_count, require_number
 from .descent import DescentFit, open_single_target
 
 

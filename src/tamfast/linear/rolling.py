@@ -1,11 +1,11 @@
 """Least squares on rolling and expanding windows."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..data.arguments import require_count
 from ..solvers.penalty import pack_penalty
 from ..solvers.rolling.windows import solve_windows
 from .solve import open_problem
@@ -28,14 +28,6 @@ class RollingSolution:
     intercept: np.ndarray
     degenerate: np.ndarray
     feature_names: list[Any] | None
-
-
-def require_count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if value < 1:
-        raise ValueError(f"{name} must be at least 1, not {value}")
-    return int(value)
 
 
 def rolling(
@@ -77,9 +69,9 @@ def rolling(
     rows, fit_intercept = design.rows, bool(fit_intercept)
     n_rows, first = rows.n_positions, 0
     if window is not None:
-        window = require_count(window, "window")
+        window = require_count("window", window)
     if min_rows is not None:
-        min_rows = require_count(min_rows, "min_rows")
+        min_rows = require_count("min_rows", min_rows)
         if window is not None and min_rows > window:
             raise ValueError(f"min_rows is {min_rows}, which a window of {window} cannot reach")
     elif window is None:

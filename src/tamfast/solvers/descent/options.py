@@ -1,6 +1,5 @@
 """What stochastic descent minimises, and how it steps."""
 
-import math
 import numbers
 import operator
 from dataclasses import dataclass
@@ -8,20 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._kernels.sgd import Loss
+from ...data.arguments import require_count, require_number
 
 LOSSES = {loss.name.lower(): loss for loss in Loss}
-
-
-def require_number(name: str, value: float | None, *, positive: bool = False) -> None:
-    """Raises unless `value` is None, or finite and not negative."""
-    if value is not None and not (0 <= value < math.inf and (value > 0 or not positive)):
-        bound = "positive" if positive else "not negative"
-        raise ValueError(f"{name} must be finite and {bound}, not {value}")
-
-
-def require_count(name: str, value: int) -> None:
-    if operator.index(value) < 1:
-        raise ValueError(f"{name} must be at least 1, not {value}")
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.sgd import Walker, flatness
+from ...data.arguments import require_count, require_number
 from ...data.design import Design
 from ...data.progress import progress_bar
 from .moments import Moments, column_moments
-from .options import LOSSES, Objective, Plan, require_count, require_number
+from .options import LOSSES, Objective, Plan
 from .state import COEF, GAIN, State, dot
 from .visits import Visits
 
