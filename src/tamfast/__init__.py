@@ -3,6 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# Imported from deep within our modules, it takes about 50 ms longer (benchmark `sweep/import`).
+import scipy.linalg  # noqa: F401
+
 from ._kernels.simd import get_simd_level, set_simd_level, simd_levels
 from .data.threads import get_num_threads, set_num_threads, single_threaded_blas
 from .linear.gram import Gram, gram

@@ -399,7 +399,7 @@ def importing(module: str) -> Callable[[Data], Call]:
 
 IMPORT = Case(
     "import", lambda _: Data(), importing("tamfast"), Accuracy("exit status", lambda _, code: code),
-    {"scipy.linalg": importing("scipy.linalg")}, (Speedup(1, allowance=0.05),),
+    {"scipy.linalg": importing("scipy.linalg")}, (Speedup(1, allowance=0.05),), budget=3.0,
 )  # fmt: skip
 
 CASES = [*SOLVES, *RESULTS, *SOLVERS, *ADDITIVE, IMPORT]

@@ -55,7 +55,7 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
             cv = splits_of(self.cv, X, design.y, routed)
             fits, scores = self._cross_validate(X, design, alphas, cv, to_scorer)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
-        chosen, position = np.unique(best, return_inverse=True)
+        chosen, position = (best, 0) if len(best) == 1 else np.unique(best, return_inverse=True)
         self._keep(X, design, fits.thetas_at(chosen)[position, np.arange(design.rows.n_targets)])
         top = scores[best, np.arange(len(best))]
         self.alpha_ = alphas[best] if len(best) > 1 else float(alphas[best[0]])

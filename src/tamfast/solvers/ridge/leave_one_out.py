@@ -37,7 +37,7 @@ def leave_one_out(
     n_fits, k = fits.rss.shape
     offset = sums.offset if fit_intercept else -sums.shift[:-1]
     residuals = np.concatenate([-fits.thetas[..., :d], np.tile(np.eye(k), (n_fits, 1, 1))], axis=2)
-    directions = [np.pad(band.basis.T, [(0, 0), (0, k)]) for band in bands]
+    directions = [np.hstack([band.basis.T, np.zeros((band.basis.shape[1], k))]) for band in bands]
     vectors = np.vstack([residuals.reshape(n_fits * k, -1), *directions])
     level = np.eye(1, d + k + 1, d + k) * fit_intercept / np.sqrt(sums.total_weight)
     # The last, empty vector leaves a row for ones, so that one product gives 1 - leverage.
