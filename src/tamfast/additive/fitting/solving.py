@@ -1,6 +1,7 @@
 """From a frame to a fitted model: survey the rows, sum them, and solve."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -94,27 +95,26 @@ def _overshrunk_terms(fitted: Fitted) -> list[str]:
 
 def _finished(mixed: Fitted, thetas: np.ndarray, stacklevel: int) -> Fitted:
     """Checks the solution of the mixed sums, where residuals keep their digits, and unmixes."""
-    layout, converged = mixed.layout, mixed.smoothed.converged
+    layout = mixed.layout
     thetas = layout.with_own_mean_levels(thetas, mixed.sums.crosses)
     thetas = layout.lines.unmixed_coefs(thetas, mixed.sums.mixing)
     if not np.isfinite(thetas).all():
         raise ValueError("the coefficients overflow float64; rescale the target or the weights")
-    if not converged.all():
-        count = np.count_nonzero(~converged)
-        message = f"the search for smoothing weights did not converge in {count} group(s)"
+    for message in _shortcomings(mixed):
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
+    return replace(mixed, smoothed=replace(mixed.smoothed, thetas=thetas))
+
+
+def _shortcomings(mixed: Fitted) -> Iterator[str]:
+    if count := np.count_nonzero(~mixed.smoothed.converged):
+        yield f"the search for smoothing weights did not converge in {count} group(s)"
     if names := _unresolved_terms(mixed):
-        warnings.warn(
+        yield (
             f"{', '.join(names)} nearly but not exactly repeats a factor or a smooth term, too "
-            "closely to tell apart, and was left out; subtract the part that they share",
-            ConvergenceWarning,
-            stacklevel=stacklevel + 1,
+            "closely to tell apart, and was left out; subtract the part that they share"
         )
     if names := _overshrunk_terms(mixed):
-        warnings.warn(
+        yield (
             f"the penalized columns of {', '.join(names)} are too nearly collinear for so small a "
-            "penalty, and were shrunk more than it asks; centre them, or remove the penalty",
-            ConvergenceWarning,
-            stacklevel=stacklevel + 1,
+            "penalty, and were shrunk more than it asks; centre them, or remove the penalty"
         )
-    return replace(mixed, smoothed=replace(mixed.smoothed, thetas=thetas))
