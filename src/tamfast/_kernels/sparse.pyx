@@ -5,13 +5,6 @@ second, so that a row's writes go to the cache lines that its reads have just fe
 """
 from libc.stdint cimport int32_t, int64_t
 
-from .simd cimport prefetch
-
-# Rows at a time, and entries fetched ahead (benchmark topic `sparse`).
-cdef enum:
-    STRIP = 16
-    AHEAD = 512
-
 ctypedef fused index:
     int32_t
     int64_t
@@ -41,36 +34,28 @@ def add_product(const index[::1] indptr, const index[::1] indices, const value[:
                 const double[::1] weights, const double[::1] targets, double level,
                 ptrdiff_t start, ptrdiff_t stop, double[:, ::1] pairs):
     """Adds X'Wr for r = Xv + level - targets, which may be None. Returns 1'Wr and r'Wr."""
-    cdef ptrdiff_t i, e, first, end, count
-    cdef double[STRIP] pulls
-    cdef double even, odd, pull, total = 0, squares = 0
+    cdef ptrdiff_t i, e, first, end
+    cdef double even, odd, residual, weighted, total = 0, squares = 0
     cdef bint has_targets = targets is not None
     cdef const index* column = &indices[0] if len(indices) else NULL
     cdef const value* entry = &data[0] if len(data) else NULL
     cdef const double* vector = &pairs[0, 0]
     cdef double* out = &pairs[0, 1]
     with nogil:
-        # In strips, since a row's reads would otherwise wait for the last row's writes.
-        while start < stop:
-            count = min(stop - start, <ptrdiff_t>STRIP)
-            for i in range(count):
-                e, end = indptr[start + i], indptr[start + i + 1]
-                even, odd = level, -targets[start + i] if has_targets else 0
-                while e + 1 < end:
-                    even += entry[e] * vector[2 * <ptrdiff_t>column[e]]
-                    odd += entry[e + 1] * vector[2 * <ptrdiff_t>column[e + 1]]
-                    e += 2
-                if e < end:
-                    even += entry[e] * vector[2 * <ptrdiff_t>column[e]]
-                pulls[i] = weights[start + i] * (even + odd)
-                total += pulls[i]
-                squares += pulls[i] * (even + odd)
-            for i in range(count):
-                first, end, pull = indptr[start + i], indptr[start + i + 1], pulls[i]
-                prefetch(entry + first + AHEAD)
-                prefetch(entry + first + AHEAD + 8)
-                prefetch(column + first + AHEAD)
-                for e in range(first, end):
-                    out[2 * <ptrdiff_t>column[e]] += pull * entry[e]
-            start += count
+        for i in range(start, stop):
+            first, end = indptr[i], indptr[i + 1]
+            even, odd = level, -targets[i] if has_targets else 0
+            e = first
+            while e + 1 < end:
+                even += entry[e] * vector[2 * <ptrdiff_t>column[e]]
+                odd += entry[e + 1] * vector[2 * <ptrdiff_t>column[e + 1]]
+                e += 2
+            if e < end:
+                even += entry[e] * vector[2 * <ptrdiff_t>column[e]]
+            residual = even + odd
+            weighted = weights[i] * residual
+            total += weighted
+            squares += weighted * residual
+            for e in range(first, end):
+                out[2 * <ptrdiff_t>column[e]] += weighted * entry[e]
     return total, squares
