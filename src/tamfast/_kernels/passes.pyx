@@ -65,14 +65,14 @@ cdef class CrossProducts(Pass):
     """Adds Z'WZ to each problem's `crosses`, and its rows of positive weight to its `counts`.
 
     An earlier thread may have begun the problem at a thread's edge. So every thread but the first
-    adds that one to its own of the `spares`, (threads - 1, width * width + PAD), the count last.
+    adds that one to its own of the `spares`, (threads - 1, over width * width), the count next.
     """
     cdef const double* shifts
     cdef double* crosses
     cdef double* counts
     cdef double* spares
     cdef ptrdiff_t* shared
-    cdef ptrdiff_t n_spares
+    cdef ptrdiff_t n_spares, spare_size
 
     def __init__(self, Rows rows, shifts, crosses, counts, spares, edges):
         cdef ptrdiff_t slot
@@ -80,7 +80,7 @@ cdef class CrossProducts(Pass):
         self.calls_blas |= self.width - rows.source.n_sparse > kernels().syrk_width
         self.shifts, self.crosses = <double*>address(shifts), <double*>address(crosses)
         self.counts, self.spares = <double*>address(counts), <double*>address(spares)
-        self.n_spares = len(spares)
+        self.n_spares, self.spare_size = spares.shape
         self.shared = <ptrdiff_t*>allocate((self.n_spares + 1) * sizeof(ptrdiff_t))
         for slot in range(self.n_spares + 1):
             self.shared[slot] = problem_at(&rows.source, edges[slot]) if slot else -1
@@ -93,7 +93,7 @@ cdef class CrossProducts(Pass):
         cdef double* cross = self.crosses + problem * size
         cdef double* count = self.counts + problem
         if problem == self.shared[slot]:
-            cross = self.spares + (slot - 1) * (size + PAD)
+            cross = self.spares + (slot - 1) * self.spare_size
             count = cross + size
         count[0] += add_block(cursor, self.shifts + problem * self.width, cross)
         return 0
@@ -105,7 +105,7 @@ cdef class CrossProducts(Pass):
         cdef double* cross
         with nogil:
             for slot in range(1, self.n_spares + 1):
-                spare = self.spares + (slot - 1) * (size + PAD)
+                spare = self.spares + (slot - 1) * self.spare_size
                 cross = self.crosses + self.shared[slot] * size
                 self.counts[self.shared[slot]] += spare[size]
                 for i in range(width):

@@ -20,6 +20,7 @@ _GRAIN = 256
 def _split(
     rows: Rows, problem: int | None, row_cost: float, most_threads: int = MOST_THREADS
 ) -> Split:
+    """For a compiled pass."""
     start, stop = (0, rows.n_positions) if problem is None else rows.span(problem)
     cost = (stop - start) * row_cost
     return Split(start, stop, cost, grain=_GRAIN, most_threads=most_threads, is_compiled=True)
@@ -45,6 +46,7 @@ def cross_products(
     spare = room_for(reserved + 2 * MOST_THREADS, 8 * width * width) - reserved
     split = _split(rows, None, rows.gram_cost, 2 + spare // 2)
     crosses, counts = np.zeros((n_problems, width, width)), np.zeros(n_problems)
+    # A cache line to spare holds the count, clear of the next thread's sums.
     spares = np.zeros((split.n_threads - 1, width * width + 8))
     task = kernel.CrossProducts(rows, shifts, crosses, counts, spares, split.edges)
     split.run(task, progress)
@@ -110,7 +112,8 @@ def triangular_factor(rows: Rows, shift: np.ndarray, problem: int = 0) -> np.nda
     """
     width = rows.width
     leaf_rows = max(16384, 32 * width)
-    split = _split(rows, problem, rows.read_cost + 0.15 * width**2)
+    start, stop = rows.span(problem)
+    split = Split(start, stop, (stop - start) * (rows.read_cost + 0.15 * width**2), grain=_GRAIN)
     # Each thread's triangles with their row counts, which at least halve from one to the next.
     stacks: list[list[tuple[np.ndarray, int]]] = [[] for _ in range(split.n_threads)]
 
