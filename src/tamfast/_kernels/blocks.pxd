@@ -12,3 +12,8 @@ cdef int add_exact_product(Cursor* cursor, const double* vectors, ptrdiff_t n_ve
                            double* sums) except -1 nogil
 cdef void round_exact_product(const double* sums, ptrdiff_t n_parts, ptrdiff_t part_stride,
                               const double* shift, ptrdiff_t width, double* out) noexcept nogil
+
+
+cdef inline double sum_error(double a, double b) noexcept nogil:
+    cdef double total = a + b, part = total - a
+    return (a - (total - part)) + (b - part)

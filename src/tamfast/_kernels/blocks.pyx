@@ -110,11 +110,6 @@ cdef void mirror(double* cross, ptrdiff_t n) noexcept nogil:
                 cross[i * n + j] = cross[j * n + i]
 
 
-cdef inline double sum_error(double a, double b) noexcept nogil:
-    cdef double total = a + b, part = total - a
-    return (a - (total - part)) + (b - part)
-
-
 cdef int add_exact_product(Cursor* cursor, const double* vectors, ptrdiff_t n_vectors,
                            double* sums) except -1 nogil:
     """Adds the span's Z'WZv and v'Z'WZv, unshifted, in double-double.

@@ -1,5 +1,7 @@
 from numpy import ndarray
 
+from .passes import Pass
 from .source import Rows
 
-def add_moments(rows: Rows, start: int, stop: int, shift: ndarray, out: ndarray) -> None: ...
+class Powers(Pass):
+    def __init__(self, rows: Rows, shift: ndarray, parts: ndarray) -> None: ...

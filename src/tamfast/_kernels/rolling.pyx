@@ -12,10 +12,11 @@ from libc.math cimport NAN, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from .blocks cimport sum_error
 from .cholesky cimport UNTRUSTED, System, close_system, open_system, penalty_ndim, solve_system
 from .columns cimport allocate
 from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
-from .rolling_exact cimport add_exact_outer, add_matrix, solve_exactly, sum_error
+from .rolling_exact cimport add_exact_outer, add_matrix, solve_exactly
 from .source cimport Rows
 
 cdef enum:

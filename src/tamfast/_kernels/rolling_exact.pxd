@@ -6,14 +6,11 @@ parts, then m low parts. The columns are [X, y, 1], less a shift.
 from libc.math cimport INFINITY, fabs
 from libc.string cimport memset
 
+from .blocks cimport sum_error
+
 
 cdef enum:
     WAITING, KEPT, DROPPED
-
-
-cdef inline double sum_error(double a, double b) noexcept nogil:
-    cdef double total = a + b, part = total - a
-    return (a - (total - part)) + (b - part)
 
 
 cdef inline double leading_half(double x) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.stdlib cimport free
 
 from .columns cimport (INT32, Column, Span, address, describe, read_column, read_matrix,
                        single_column)
-from .cursor cimport problem_at, problem_start, reserve_entries
+from .cursor cimport problem_start, reserve_entries
 from .simd cimport prefetch
 
 
@@ -96,9 +96,6 @@ cdef class Rows:
     def span(self, ptrdiff_t problem):
         """The positions of one problem's rows, as (start, stop)."""
         return problem_start(&self.source, problem), problem_start(&self.source, problem + 1)
-
-    def problem_at(self, ptrdiff_t position):
-        return problem_at(&self.source, position)
 
 
 cdef class DenseRows(Rows):

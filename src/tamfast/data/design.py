@@ -74,6 +74,10 @@ class Design:
         """Whether y has no axis of targets."""
         return self.y is not None and self.y.ndim == len(self.shape)
 
+    def count_rows(self) -> int:
+        """Of one problem, those that have weight."""
+        return self.shape[0] if self.weights is None else int(np.count_nonzero(self.weights))
+
     def arrays_of(self, problem: int) -> tuple[Any, np.ndarray, np.ndarray]:
         """One problem's X, y (n, k) and weights, without its rows of zero weight."""
         assert self.y is not None

@@ -17,6 +17,7 @@ from ..linear.predict import predict_linear
 from ..solvers.descent.options import Objective, Plan, Schedule
 from ..solvers.descent.state import State
 from ..solvers.descent.stochastic import Descent
+from ..solvers.sums import total_weight
 from .base import LinearMixin, match_features
 
 _DEFAULT_SCHEDULE = ("invscaling", 0.01, 0.25)
@@ -154,10 +155,9 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
 
 def _mean_weight(design: Design, start: State | None) -> float:
     """Of the rows with weight, here and in earlier calls."""
-    weight = count = float(design.shape[0])
     if design.weights is not None:
         check_weights(design.weights)
-        weight, count = design.weights.sum(dtype=float), float(np.count_nonzero(design.weights))
+    weight, count = total_weight(design), design.count_rows()
     if start is not None and start.moments is not None:
         weight, count = weight + start.moments.weight, count + start.moments.count
     return weight / count

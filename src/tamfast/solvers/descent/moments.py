@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._kernels.moments import add_moments
+from ..._kernels.moments import Powers
 from ..._kernels.source import Rows
 from ...data import passes
 from ...data.design import Design
@@ -38,7 +38,7 @@ class Moments:
 def column_moments(design: Design) -> Moments:
     """In one pass, or two if a sparse column has an offset. Raises for a bad value."""
     rows = design.rows
-    count = design.shape[0] if design.weights is None else int(np.count_nonzero(design.weights))
+    count = design.count_rows()
     with np.errstate(all="ignore"):
         moments = _about(rows, passes.estimate_shifts(rows)[0], count)
         has_offset = moments.mean**2 > moments.variance
@@ -61,7 +61,7 @@ def refuse_underflow(mean: np.ndarray, variance: np.ndarray) -> None:
 def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:
     split = Split(0, rows.n_positions, rows.n_positions * rows.read_cost, grain=256)
     parts = np.zeros((split.n_threads, rows.width, 5))
-    split.run(lambda slot, start, stop: add_moments(rows, start, stop, shift, parts[slot]))
+    split.run(Powers(rows, shift, parts))
     sums, squares, fourths, stored_weight, n_stored = functools.reduce(operator.iadd, parts).T
     weight = sums[-1]
     zeros_weight = np.where(n_stored < count, weight - stored_weight, 0)

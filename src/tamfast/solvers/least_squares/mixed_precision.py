@@ -14,6 +14,7 @@ from ...data.design import Design
 from ...data.memory import require_gram_memory
 from ...data.threads import Split, run_split, single_threaded_blas
 from ..penalty import pack_penalty
+from ..sums import total_weight
 from .first_rung import CONDITION, Attempt
 
 # Columns for each target below which the residual passes cost more than float32 saves.
@@ -52,7 +53,7 @@ def solve_in_mixed_precision(
         crosses[0] += cross
     if design.weights is not None:
         # It multiplies the penalty, so it belongs to the problem, not just the preconditioner.
-        crosses[0][0, -1, -1] = design.weights.sum(dtype=float)
+        crosses[0][0, -1, -1] = total_weight(design)
     # Smaller squares have lost digits to float32's underflow. A constant column's are exactly 0.
     squares = crosses[0][0].diagonal()
     if ((squares < 1e-25 * n) & ((squares > 0) | (crosses[0][0, :, -1] != 0))).any():

@@ -36,9 +36,7 @@ class RidgeProblem:
         self, design: Design, fit_intercept: bool, batches: list[Cells] | None = None
     ) -> None:
         self.design, self.fit_intercept, self._batches = design, fit_intercept, batches or []
-        self.count = (
-            design.shape[0] if design.weights is None else int(np.count_nonzero(design.weights))
-        )
+        self.count = design.count_rows()
         self._sums: Sums | None = None
         self._folds: list[Fold] = []
         if self.count > design.rows.n_columns + fit_intercept:
