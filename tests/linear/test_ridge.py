@@ -183,3 +183,20 @@ def test_sparse_columns_far_from_zero_score_as_dense_ones(level, span, fit_inter
     )
     for name in ("coef", "loo", "fold_mse")[: 3 if cv else 2]:
         assert_allclose(getattr(found, name), getattr(dense, name), rtol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(45, 70), (60, 5), (130, 101)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_few_penalties_match_refits_and_a_long_path(shape, fit_intercept, sparse, rng):
+    X, y = regression(rng, *shape)
+    y = np.column_stack([y, 1e90 * rng.normal(size=len(y))])
+    weights = rng.uniform(0.2, 3, len(y)) * (np.arange(len(y)) != 1)
+    held = np.where(weights[:, None] > 0, X, np.nan)
+    held = scipy.sparse.csr_array(held) if sparse else held
+    options = {"sample_weight": weights, "fit_intercept": fit_intercept}
+    few = tf.ridge_path(held, y, PENALTIES[:2], **options)
+    many = tf.ridge_path(held, y, np.tile(PENALTIES, 25), **options)
+    for name in ("coef", "intercept", "edf", "rss", "gcv", "loo"):
+        assert_allclose(getattr(few, name), getattr(many, name)[:2], rtol=1e-6)
+    assert_allclose(few.loo[1], refitted_loo(X, y, PENALTIES[1], weights, fit_intercept))

@@ -24,7 +24,12 @@ class Solver:
         reports: ndarray,
     ) -> None: ...
     def solve_sums(
-        self, first: int, last: int, run: Callable[..., None], enough: float = 0
+        self,
+        first: int,
+        last: int,
+        run: Callable[..., None],
+        enough: float = 0,
+        roots: ndarray | None = None,
     ) -> int: ...
     def correct(self, gradients: ndarray) -> float: ...
     def solve_rows(self, rows: Rows, start: int, stop: int, always_refine: bool) -> int: ...

@@ -25,6 +25,8 @@ cdef double SMALLEST = 1e-240, LARGEST = 1e290
 # Up to the first order, BLAS's set-up costs more than a substitution (benchmark topic `arrays`).
 # Past the second, `pocon` is dear, and its 1-norm overstates the condition many times.
 cdef ptrdiff_t SMALL_ORDER = 40, LARGE_ORDER = 200
+# Columns of a root that are found at a time, each lot without the zeros above it.
+cdef ptrdiff_t ROOT_PANEL = 48
 
 
 cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
@@ -204,6 +206,17 @@ cdef int solve_system(System* system, const double* cross, const double* shift, 
     return status
 
 
+cdef void write_root(const System* system, double* root, ptrdiff_t ld) noexcept nogil:
+    """The lower triangular C whose C'C is the factored system's inverse, over a `root` of zeros."""
+    cdef ptrdiff_t j, first = 0, d = system.n_columns
+    for j in range(d):
+        root[j * (ld + 1)] = system.scale[j]
+    while first < d:
+        _blas.trsm(True, d - first, min(ROOT_PANEL, d - first), system.factor + first * (d + 1), d,
+                   root + first * (ld + 1), ld)
+        first += ROOT_PANEL
+
+
 cdef double correct(System* system, double* gradient, const double* shift, double* coef,
                     double* rss) noexcept nogil:
     """One step from the residuals' products with the shifted columns, then with themselves.
@@ -295,17 +308,23 @@ cdef class Solver:
         report[0], report[1] = status, self.system.condition
         return status
 
-    def solve_sums(self, ptrdiff_t first, ptrdiff_t last, run, double enough=0):
+    def solve_sums(self, ptrdiff_t first, ptrdiff_t last, run, double enough=0, roots=None):
         """Solves problems whose sums are ready. Returns how many are left unsolved.
 
         A large one shares its factorization among threads by `run`, as `tiles` describes.
-        `enough` is as in `solve_system`.
+        `enough` is as in `solve_system`. Each sound system's inverse root goes to the top left of
+        its square of zeros in `roots`.
         """
-        cdef ptrdiff_t problem, n_left = 0
+        cdef ptrdiff_t problem, n_left = 0, ld = 0 if roots is None else roots.shape[2]
+        cdef double* root = <double*>address(roots)
+        cdef int status
         self.system.run, self.owners = <PyObject*>run, (self.owners, run)
         with nogil:
             for problem in range(first, last):
-                n_left += self.solve_one(problem, max(enough, PLAIN_LIMIT)) != SOLVED
+                status = self.solve_one(problem, max(enough, PLAIN_LIMIT))
+                n_left += status != SOLVED
+                if root != NULL and status != UNTRUSTED:
+                    write_root(&self.system, root + problem * ld * ld, ld)
         return n_left
 
     def correct(self, double[:, ::1] gradients):

@@ -52,13 +52,22 @@ class Attempt:
         count = float(self.reports[problem, COUNT])
         return Sums(self.shifts[problem], self.crosses[problem], self.n_columns, count)
 
-    def solve_sums(self, penalty: Packed, fit_intercept: bool, enough: float = 0) -> "Attempt":
-        """A condition number within `enough`, or the kernel's own limit, counts as solved."""
+    def solve_sums(
+        self,
+        penalty: Packed,
+        fit_intercept: bool,
+        enough: float = 0,
+        roots: np.ndarray | None = None,
+    ) -> "Attempt":
+        """A condition number within `enough`, or the kernel's own limit, counts as solved.
+
+        `roots`, zeros (problems, columns + 1, columns + 1), receives the inverses' lower roots.
+        """
         left = []
         cost = len(self.shifts) * _solve_cost(self.n_columns)
         Split(0, len(self.shifts), cost).run(
             lambda slot, a, b: left.append(
-                self.solver(penalty, fit_intercept).solve_sums(a, b, run_split, enough)
+                self.solver(penalty, fit_intercept).solve_sums(a, b, run_split, enough, roots)
             )
         )
         self.n_unsolved = sum(left)

@@ -1,6 +1,6 @@
 """Ridge fits at many strengths when the rows are no more than the coefficients.
 
-Everything follows from the eigenvectors of ZZ', where Z is sqrt(W) X with the intercept's
+Everything follows from the inverse of ZZ' + strength I, where Z is sqrt(W) X with the intercept's
 direction removed. Residuals and 1 - leverage are then products, not differences.
 """
 
@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...data import passes
 from ...data.design import Design
 from ...data.memory import require_memory
-from ...data.threads import single_threaded_blas
+from ...data.threads import map_in_threads, single_threaded_blas
 from ..least_squares.wide import row_products
 from ..triangles import column_norms, power_of_two_near
 from .graded import graded_svd
@@ -20,18 +21,20 @@ from .spectrum import RidgeFits
 
 # Beyond this condition number, ZZ' + strength I keeps fewer than nine digits.
 _MOST_CONDITION = 1e7
+# So many factors and their inverses cost about one eigendecomposition (benchmark topic `sweep`).
+_FEW_STRENGTHS = 8
+
+# From rows of multiples of some directions, the coefficients; and the columns' means.
+Combine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 class _Spectrum(NamedTuple):
-    """Z's singular values and left vectors U. `combine` maps rows ``c * gains`` to (Z'Uc)'.
-
-    It also returns the columns' means.
-    """
+    """Z's singular values and left vectors U. `combine` maps rows ``c * gains`` to (Z'Uc)'."""
 
     values: np.ndarray
     vectors: np.ndarray
     gains: np.ndarray | float
-    combine: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    combine: Combine
     blur: float = 0.0  # The error of the vectors whose values are zero.
 
 
@@ -54,7 +57,25 @@ class _Contrasts:
 
     def expand(self, matrix: np.ndarray) -> np.ndarray:
         """H matrix."""
-        return self._reflect(np.pad(matrix, [(self.n_removed, 0), (0, 0)]))
+        return self._reflect(np.vstack([np.zeros((self.n_removed, matrix.shape[1])), matrix]))
+
+
+class _Kernel(NamedTuple):
+    """ZZ', the largest product that went into it, and a `Combine` for rows of dual coefficients."""
+
+    matrix: np.ndarray
+    size: float
+    combine: Combine
+
+
+class _Duals(NamedTuple):
+    """At each strength: what `combine` takes (k, m), the RSS, the edf and the LOO errors."""
+
+    values: np.ndarray
+    combine: Combine
+    rss: np.ndarray
+    edf: np.ndarray
+    errors: np.ndarray
 
 
 def fit_dual(
@@ -67,57 +88,107 @@ def fit_dual(
     X, y, weights = design.arrays_of(0)
     (n, d), k = X.shape, y.shape[1]
     require_memory(48.0 * n * n, f"a ridge path on {n:,} rows of {d:,} columns", "use fewer rows")
-    contrasts = _Contrasts(weights, fit_intercept)
-    spectrum = _by_kernel(X, contrasts, strengths.min()) if np.isfinite(y).all() else None
-    if spectrum is None:
-        design.check_values()
-        spectrum = _by_svd(X, contrasts)
-    values, vectors, gains, combine, blur = spectrum
-
-    origin = y[0] * fit_intercept
-    targets = contrasts.reduce(y - origin).T @ vectors
-    is_null = values == 0
-    # The floor gives a strength of zero its limit, the fit of least norm.
-    roots = np.maximum(np.sqrt(strengths), 1e-20 * values[~is_null].min(initial=1e100))[:, None]
-    sizes = np.hypot(values, roots)
+    contrasts, origin = _Contrasts(weights, fit_intercept), y[0] * fit_intercept
+    kernel = _kernel(X, contrasts) if np.isfinite(y).all() else None
+    targets = contrasts.reduce(y - origin).T
+    units = power_of_two_near(column_norms(targets.T))[:, None]
+    duals = kernel and _by_cholesky(kernel, contrasts, targets / units, strengths)
+    if duals is None:
+        spectrum = kernel and _by_eigenvectors(kernel, strengths.min())
+        if spectrum is None:
+            design.check_values()
+            spectrum = _by_svd(X, contrasts)
+        duals = _by_spectrum(spectrum, contrasts, targets / units, strengths)
 
     @single_threaded_blas()
     def thetas_at(which: Any) -> np.ndarray:
-        units = power_of_two_near(column_norms(targets.T))[:, None]
-        duals = targets / units * (gains / sizes / sizes)[which, None]
-        coef, mean = combine(duals.reshape(len(duals) * k, -1))
-        coef = coef.reshape(len(duals), k, d) * units
+        chosen = duals.values[which]
+        coef, mean = duals.combine(chosen.reshape(len(chosen) * k, -1))
+        coef = coef.reshape(len(chosen), k, d) * units
         return np.dstack([coef, origin + contrasts.shares @ (y - origin) - coef @ mean])
 
+    rss = duals.rss * units.T * units.T
+    return RidgeFits(thetas_at, rss, fit_intercept + duals.edf), duals.errors * units
+
+
+def _kernel(X: Any, contrasts: _Contrasts) -> _Kernel | None:
+    """With X read in place. None if the products are out of range."""
+    columns, origin, products = row_products(X, contrasts.roots, bool(contrasts.n_removed))
+    size = (products.diagonal() * contrasts.roots[:, 0] ** 2).max()
+    if not 1e-240 < size < 1e240:
+        return None
+
+    def combine(duals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        vectors = np.zeros((1, len(duals) + 1, len(products) + 1))
+        vectors[0, :-1, :-1] = (contrasts.expand(duals.T) * contrasts.roots).T
+        vectors[0, -1, :-1] = contrasts.shares
+        out = np.empty((len(origin), len(duals) + 1))
+        passes.predict(columns, vectors, out)
+        return out.T[:-1], origin + out[:, -1]
+
+    return _Kernel(contrasts.reduce(contrasts.reduce(products).T), size, combine)
+
+
+def _by_cholesky(
+    kernel: _Kernel, contrasts: _Contrasts, targets: np.ndarray, strengths: np.ndarray
+) -> _Duals | None:
+    """Each strength on its own. None if one spectrum is quicker, or if digits would be lost."""
+    m = len(kernel.matrix)
+    if not (len(strengths) <= min(m // 10, _FEW_STRENGTHS) and strengths.max() < 1e240):
+        return None
+    norm = max(np.abs(kernel.matrix).sum(axis=0).max(), kernel.size)
+
+    def solve(strength: float) -> tuple[np.ndarray, ...] | None:
+        system = np.array(kernel.matrix, order="F")
+        system[np.diag_indices(m)] += strength
+        triangle, failed = lapack.dpotrf(system, lower=True, overwrite_a=True)
+        if failed or not (
+            norm < _MOST_CONDITION * strength
+            or lapack.dpocon(triangle, norm, uplo="L")[0] * _MOST_CONDITION > 1
+        ):
+            return None
+        root = lapack.dtrtri(triangle, lower=True, overwrite_c=True)[0].T
+        duals = targets @ root @ root.T
+        on_rows = contrasts.expand(root)
+        diagonal = np.einsum("ij,ij->i", on_rows, on_rows)
+        rss, edf = ((strength * duals) ** 2).sum(axis=1), m - strength * diagonal.sum()
+        return duals, rss, edf.clip(0), contrasts.expand(duals.T).T / diagonal
+
+    solved = map_in_threads(solve, strengths.tolist(), 0.02 * len(strengths) * m**3)
+    if None in solved:
+        return None
+    duals, rss, edf, errors = map(np.array, zip(*solved, strict=True))
+    return _Duals(duals, kernel.combine, rss, edf, errors)
+
+
+def _by_spectrum(
+    spectrum: _Spectrum, contrasts: _Contrasts, targets: np.ndarray, strengths: np.ndarray
+) -> _Duals:
+    values, vectors, gains, combine, blur = spectrum
+    targets, is_null = targets @ vectors, values == 0
+    # The floor gives a strength of zero its limit, the fit of least norm.
+    roots = np.maximum(np.sqrt(strengths), 1e-20 * values[~is_null].min(initial=1e100))[:, None]
+    sizes = np.hypot(values, roots)
     rss = ((targets * ((roots / sizes) ** 2)[:, None]) ** 2).sum(axis=2)
-    edf = fit_intercept + ((values / sizes) ** 2).sum(axis=1)
+    edf = ((values / sizes) ** 2).sum(axis=1)
     on_rows = contrasts.expand(vectors)
     # Rounding must not tie a row to directions that only other rows have.
     on_rows[np.ix_((on_rows[:, is_null] ** 2).sum(axis=1) < max(blur, 1e-11) ** 2, is_null)] = 0
     # Only the ratios of the unfitted shares count, so they are kept clear of underflow.
     left = (sizes.min(axis=1, keepdims=True, initial=np.inf) / sizes * 1e75) ** 2
     errors = targets * left[:, None] @ on_rows.T / (left @ on_rows.T**2)[:, None]
-    return RidgeFits(thetas_at, rss, edf), errors
+    return _Duals(targets * (gains / sizes / sizes)[:, None], combine, rss, edf, errors)
 
 
-def _by_kernel(X: Any, contrasts: _Contrasts, least_strength: float) -> _Spectrum | None:
-    """From XX', with X read in place. None if that would lose digits."""
-    columns, origin, kernel = row_products(X, contrasts.roots, bool(contrasts.n_removed))
-    size = (kernel.diagonal() * contrasts.roots[:, 0] ** 2).max()
-    if not 1e-240 < size < 1e240:
+def _by_eigenvectors(kernel: _Kernel, least_strength: float) -> _Spectrum | None:
+    """None if that would lose digits."""
+    values, vectors = np.linalg.eigh(kernel.matrix)
+    most, least = values.max(initial=kernel.size), values.min(initial=kernel.size)
+    if most > _MOST_CONDITION * (least + least_strength):
         return None
-    values, vectors = np.linalg.eigh(contrasts.reduce(contrasts.reduce(kernel).T))
-    if values.max(initial=size) > _MOST_CONDITION * (values.min(initial=size) + least_strength):
-        return None
-
-    def combine(duals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        multiples = contrasts.expand(vectors @ duals.T) * contrasts.roots
-        multiples = np.vstack([multiples.T, contrasts.shares])
-        out = np.empty((len(origin), len(multiples)))
-        passes.predict(columns, np.pad(multiples, [(0, 0), (0, 1)])[None], out)
-        return out.T[:-1], origin + out[:, -1]
-
-    return _Spectrum(np.sqrt(values.clip(0)), vectors, 1.0, combine)
+    return _Spectrum(
+        np.sqrt(values.clip(0)), vectors, 1.0, lambda duals: kernel.combine(duals @ vectors.T)
+    )
 
 
 def _by_svd(X: Any, contrasts: _Contrasts) -> _Spectrum:
