@@ -42,7 +42,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def is_frame(values: Any) -> bool:
-    return hasattr(values, "columns") or isinstance(values, Mapping)
+    return hasattr(type(values), "columns") or isinstance(values, Mapping)
 
 
 def is_sparse(values: Any) -> bool:

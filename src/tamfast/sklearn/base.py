@@ -116,7 +116,19 @@ def target_variance(y: Any, weights: np.ndarray | None, centred: bool = True) ->
     if centred:
         y -= y[0]
         y -= np.average(y, 0, weights)
-    return np.average(y**2, 0, weights)
+    return _mean_squares(y, weights)
+
+
+def _mean_squares(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    if weights is None:
+        return np.einsum("ij,ij->j", values, values) / len(values)
+    return np.average(values**2, 0, weights)
+
+
+def r_squared(mse: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """From `mse` (..., targets), averaged over them. A constant scores 1 if met, and else 0."""
+    variance = target_variance(y, weights)
+    return 1 - np.divide(mse, variance, (mse > 0) * 1.0, where=variance > 0).mean(axis=-1)
 
 
 def result_type(X: Any) -> type:
@@ -176,11 +188,10 @@ class LinearMixin:
         # The usual case, without checks that cost many times the prediction.
         if sample_weight is None and type(values) is np.ndarray and values.dtype == float:
             with np.errstate(all="ignore"):
-                if values.shape == predictions.shape == (len(predictions),):
-                    errors, spreads = values - predictions, values - values.mean()
-                    share = np.einsum("i,i", errors, errors) / np.einsum("i,i", spreads, spreads)
-                    if 0 < share < 1e20:
-                        return float(1 - share)
+                if values.shape == predictions.shape and len(values) > 1:
+                    mse = _mean_squares((values - predictions).reshape(len(values), -1), None)
+                    if np.isfinite(mse).all():
+                        return float(r_squared(mse, values, None))
         return r2_score(y, predictions, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:

@@ -13,7 +13,7 @@ from ..data.folds import read_folds
 from ..solvers.penalty import read_penalties
 from ..solvers.ridge.problem import FoldFits, RidgeProblem
 from ..solvers.ridge.spectrum import RidgeFits
-from .base import LinearMixin, result_type, route, splits_of, target_variance
+from .base import LinearMixin, r_squared, result_type, route, splits_of
 from .least_squares import Ridge
 
 _MSE, _RMSE = "neg_mean_squared_error", "neg_root_mean_squared_error"
@@ -120,13 +120,7 @@ class RidgeCV(LinearMixin, linear_model.RidgeCV):
             if self.scoring in (_MSE, _RMSE):
                 return -(mse if self.scoring == _MSE else np.sqrt(mse)).mean(axis=1)
             if self.scoring in (None, "r2") and len(rows) > 1:
-                variance = target_variance(
-                    y, None if design.weights is None else design.weights[rows]
-                )
-                # A constant target scores 1 if it is met exactly, and otherwise 0.
-                return 1 - np.divide(mse, variance, (mse > 0) * 1.0, where=variance > 0).mean(
-                    axis=1
-                )
+                return r_squared(mse, y, None if design.weights is None else design.weights[rows])
         scorer = check_scoring(self, self.scoring)
         test = _safe_indexing(design.X if design.is_sparse else X, rows)
         params = {

@@ -79,13 +79,17 @@ def _solve_cost(n_columns: int) -> float:
 
 
 def attempt_sums(
-    sums: Sums, penalty: Packed = 0.0, fit_intercept: bool = True, enough: float = KEEPS_TEN_DIGITS
+    sums: Sums,
+    penalty: Packed = 0.0,
+    fit_intercept: bool = True,
+    enough: float = KEEPS_TEN_DIGITS,
+    roots: np.ndarray | None = None,
 ) -> Attempt:
     """From ready sums. By default a solved one has ten digits, and its RSS about nine."""
     sums = sums.about(fit_intercept)
     attempt = Attempt(sums.shift[None], np.ascontiguousarray(sums.cross)[None], sums.n_columns)
     attempt.reports[0, COUNT] = sums.count
-    return attempt.solve_sums(penalty, fit_intercept, enough)
+    return attempt.solve_sums(penalty, fit_intercept, enough, roots)
 
 
 def attempt_rows(rows: Rows, penalty: Packed, fit_intercept: bool) -> Attempt:

@@ -17,12 +17,10 @@ from ...data.threads import map_in_threads, single_threaded_blas
 from ..least_squares.wide import row_products
 from ..triangles import column_norms, power_of_two_near
 from .graded import graded_svd
-from .spectrum import RidgeFits
+from .spectrum import FEW_STRENGTHS, RidgeFits
 
 # Beyond this condition number, ZZ' + strength I keeps fewer than nine digits.
 _MOST_CONDITION = 1e7
-# So many factors and their inverses cost about one eigendecomposition (benchmark topic `sweep`).
-_FEW_STRENGTHS = 8
 
 # From rows of multiples of some directions, the coefficients; and the columns' means.
 Combine = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -134,7 +132,7 @@ def _by_cholesky(
 ) -> _Duals | None:
     """Each strength on its own. None if one spectrum is quicker, or if digits would be lost."""
     m = len(kernel.matrix)
-    if not (len(strengths) <= min(m // 10, _FEW_STRENGTHS) and strengths.max() < 1e240):
+    if not (len(strengths) <= min(m // 10, FEW_STRENGTHS) and strengths.max() < 1e240):
         return None
     norm = max(np.abs(kernel.matrix).sum(axis=0).max(), kernel.size)
 

@@ -17,7 +17,7 @@ from .spectrum import Band, RidgeFits
 _BLOCK_VALUES = 65_536
 _FEWEST_BLOCK_ROWS = 256
 # Below this, 1 - leverage has lost half its digits.
-_LEAST_SLACK = 1e-7
+LEAST_SLACK = 1e-7
 
 
 def leave_one_out(
@@ -61,7 +61,7 @@ def leave_one_out(
             coordinates = projected[n_fits * k :]
             np.square(coordinates, out=coordinates)[-1] = 1
             slack = to_slack @ coordinates
-            if len(found := np.flatnonzero(slack[weakest] < _LEAST_SLACK)):
+            if len(found := np.flatnonzero(slack[weakest] < LEAST_SLACK)):
                 pivotal.append(rows.start + found)
                 slack[:, found] = np.inf
             errors /= slack[:, None]

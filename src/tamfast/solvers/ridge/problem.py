@@ -17,6 +17,7 @@ from ..least_squares.lasting import sound_sums, sum_rows
 from ..sums import Sums, total_weight
 from .dual import fit_dual
 from .leave_one_out import leave_one_out
+from .separate import fit_separately, leave_out_separately
 from .spectrum import RidgeFits, fit_spectrum
 
 
@@ -54,6 +55,8 @@ class RidgeProblem:
     def _fit(self, design: Design, sums: Sums | None, strengths: np.ndarray) -> RidgeFits:
         if sums is None:
             return fit_dual(design, strengths, self.fit_intercept)[0]
+        if solved := fit_separately(sums, strengths, self.fit_intercept):
+            return solved.fits
         sums = sound_sums(design, sums, strengths.min())
         return fit_spectrum(sums, strengths, self.fit_intercept)[0]
 
@@ -72,6 +75,10 @@ class RidgeProblem:
             if out is not None:
                 out[..., slice(None) if design.weights is None else design.weights > 0] = errors
             return fits, (errors**2).sum(axis=2)
+        if solved := fit_separately(self._sums, strengths, self.fit_intercept):
+            squares = leave_out_separately(design, self._sums, solved, self.fit_intercept, out)
+            if squares is not None:
+                return solved.fits, squares
         sums = sound_sums(design, self._sums, strengths.min())
         fits, bands = fit_spectrum(sums, strengths, self.fit_intercept)
         return fits, leave_one_out(design, sums, strengths, fits, bands, self.fit_intercept, out)

@@ -1,0 +1,71 @@
+"""Ridge fits at a few strengths, each by its own Cholesky factor: quicker than one spectrum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.left_out import LeftOut
+from ...data.design import Design
+from ...data.threads import Split, map_in_threads
+from ..least_squares.first_rung import KEEPS_TEN_DIGITS, RSS, Attempt, attempt_sums
+from ..sums import Sums
+from .leave_one_out import LEAST_SLACK
+from .spectrum import FEW_STRENGTHS, RidgeFits
+
+
+class Separate(NamedTuple):
+    """The fits, and each one's lower triangular inverse root, with a spare last row and column."""
+
+    fits: RidgeFits
+    roots: np.ndarray
+
+
+def fit_separately(sums: Sums, strengths: np.ndarray, fit_intercept: bool) -> Separate | None:
+    """None if the strengths are too many, or if the cross-products would not give ten digits."""
+    d, n_fits = sums.n_columns, len(strengths)
+    if n_fits > FEW_STRENGTHS or sums.count == 0:
+        return None
+    roots = np.zeros((n_fits, d + 1, d + 1))
+    penalties = (strengths / sums.total_weight).tolist()
+
+    def solve(i: int) -> Attempt:
+        return attempt_sums(sums, penalties[i], fit_intercept, KEEPS_TEN_DIGITS, roots[i : i + 1])
+
+    attempts = map_in_threads(solve, list(range(n_fits)), 0.02 * n_fits * d**3)
+    if any(attempt.n_unsolved for attempt in attempts):
+        return None
+    thetas = np.concatenate([attempt.thetas for attempt in attempts])
+    rss = np.concatenate([attempt.reports for attempt in attempts])[:, RSS]
+    edf = np.maximum(d - strengths * np.einsum("fij,fij->f", roots, roots), 0) + fit_intercept
+    return Separate(RidgeFits(thetas.__getitem__, rss, edf), roots)
+
+
+def leave_out_separately(
+    design: Design, sums: Sums, solved: Separate, fit_intercept: bool, out: np.ndarray | None
+) -> np.ndarray | None:
+    """As `leave_one_out`, but None if a row's leverage is near 1. Completes the roots."""
+    rows, coef, roots = design.rows, solved.fits.thetas[..., :-1], solved.roots
+    n_fits, k, d = coef.shape
+    shift, residuals = np.zeros(rows.width), np.zeros((n_fits, k, rows.width))
+    residuals[..., :d] = -coef
+    residuals[:, 0, -1] = 1
+    residuals[:, 1:, d + 1 : -1] = np.eye(k - 1)
+    if fit_intercept:
+        first_dense, level = rows.width - rows.n_dense, sums.total_weight**-0.5
+        shift[first_dense:-1] = sums.mean[first_dense:]
+        offset = (sums.shift - shift)[:-1] + sums.offset
+        residuals[..., d] = coef @ offset[:d] - offset[d:]
+        # What the shift leaves is mostly too small to count, and then the roots stay triangular.
+        left = roots[..., :d] @ offset[:d]
+        roots[..., d] = np.where(np.abs(left) > 1e-12 * level, -left, 0)
+        roots[:, d, d] = level
+    squares = roots.swapaxes(1, 2) @ roots if design.is_sparse else None
+    row_cost = rows.read_cost + n_fits * (
+        2 + (0.3 if design.is_sparse else 0.012) * rows.n_nonzero**2
+    )
+    n_rows = rows.n_positions
+    split = Split(0, n_rows, n_rows * row_cost, grain=96, is_compiled=True)
+    totals = np.zeros((split.n_threads, n_fits, k + 8))  # Threads keep to their own cache lines.
+    task = LeftOut(rows, shift, roots, squares, residuals, LEAST_SLACK, totals, out)
+    split.run(task)
+    return None if task.is_pivotal else totals.sum(axis=0)[:, :k]
