@@ -4,16 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._kernels.leverage import invert_systems
 from ...data.memory import require_gram_memory
-from ...data.threads import Split, single_threaded_blas
+from ...data.threads import single_threaded_blas
+from ..least_squares.first_rung import Attempt
 from ..least_squares.fits import Fits
 from ..least_squares.iterative import UNKNOWN_RANK
+from ..penalty import is_matrix
 from .dependence import N_PROBES, probe_columns
 from .posterior import Posterior, square
-
-# Past this many columns, LAPACK's speed repays the Python around it.
-_FEW_COLUMNS = 64
 
 
 class Inverses:
@@ -22,7 +20,7 @@ class Inverses:
     def __init__(self, fits: Fits) -> None:
         self._fits, self.attempt = fits, fits.attempt
         n_problems, _, self._width = fits.thetas.shape
-        is_plain = np.full(n_problems, self._width <= _FEW_COLUMNS)
+        is_plain = np.ones(n_problems, bool)
         is_plain[list(fits.answers)] = is_plain[fits.nullities() > 0] = False
         self._plain, self._others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain).tolist()
 
@@ -33,24 +31,19 @@ class Inverses:
         return self.attempt.crosses[:, -1, -1]
 
     @cached_property
-    def _penalties(self) -> np.ndarray | None:
-        """Every problem's nP, (problems, d, d), if those taken together need one."""
-        if not (len(self._plain) and np.any(self._fits.penalty)):
-            return None
-        values, d = np.atleast_2d(self._fits.penalty) * self.total_weights[:, None], self._width - 1
-        return values[:, None] * np.eye(d) if values.shape[1] <= d else values.reshape(-1, d, d)
-
-    @cached_property
     def _parts(self) -> tuple[np.ndarray, np.ndarray]:
-        """The posterior's roots and shifts, filled in for the problems that are taken together."""
-        n_problems, width, attempt = len(self._fits.thetas), self._width, self.attempt
-        require_gram_memory(width, n_problems)
-        roots, shifts = np.zeros((n_problems, width, width)), np.zeros((n_problems, width))
-        if attempt is not None and len(self._plain):
-            given = attempt.crosses, attempt.shifts, self._penalties, self._fits.fit_intercept
-            Split(0, len(self._plain), len(self._plain) * width**2 * (2 + width / 8)).run(
-                lambda slot, a, b: invert_systems(self._plain[a:b], *given, roots, shifts)
-            )
+        """The posterior's roots and shifts, filled in for the problems that the kernel solved."""
+        fits, width, attempt, plain = self._fits, self._width, self.attempt, self._plain
+        require_gram_memory(width, len(fits.thetas))
+        shifts = np.zeros((len(fits.thetas), width))
+        roots = np.zeros((*shifts.shape, width))
+        if attempt is not None and len(plain):
+            again = Attempt(attempt.shifts, attempt.crosses, attempt.n_columns)
+            again.solve_sums(fits.penalty, fits.fit_intercept, roots=roots)
+            roots[self._others] = 0
+            if fits.fit_intercept:
+                offsets = attempt.crosses[plain, -1, : width - 1] / self.total_weights[plain, None]
+                shifts[plain, :-1] = attempt.shifts[plain, : width - 1] + offsets
         return roots, shifts
 
     @cached_property
@@ -61,8 +54,13 @@ class Inverses:
         edfs = fits.ranks().astype(float)
         if not np.any(fits.penalty) and UNKNOWN_RANK not in edfs:
             return edfs
-        if self._penalties is not None:
-            shrunk = (square(self._parts[0][:, :-1, :-1]) * self._penalties).sum(axis=(1, 2))
+        if len(self._plain) and np.any(fits.penalty):
+            roots = self._parts[0][:, :-1, :-1]
+            if is_matrix(fits.penalty, self._width - 1):
+                inverses = square(roots).reshape(len(roots), -1)
+            else:
+                inverses = np.einsum("pij,pij->pj", roots, roots)
+            shrunk = (inverses * (fits.penalty * self.total_weights[:, None])).sum(axis=1)
             edfs[self._plain] -= shrunk[self._plain].clip(max=self._width - 1)
         for problem in self._others:
             answer = fits.answer(problem)
