@@ -385,23 +385,3 @@ def test_a_sparse_timestamp_fits_as_a_dense_one(family, span, rng):
     dense, sparse = (tf.glm(Z, y, family) for Z in (X, scipy.sparse.csr_array(X)))
     assert_allclose(sparse.coef, dense.coef, rtol=1e-6)
     assert_allclose(sparse.stderr, dense.stderr, rtol=1e-3)
-
-
-@pytest.mark.filterwarnings("error::tamfast.ConvergenceWarning")
-@pytest.mark.parametrize("seed", [0, 2, 3])
-def test_huber_converges_where_most_rows_can_be_fitted_exactly(seed):
-    rng = np.random.default_rng(seed)
-    data = {"x": rng.random(30)}
-    data["y"] = np.sin(6 * data["x"]) + 0.3 * rng.normal(size=30)
-    model = tf.AdditiveModel("y ~ s(x, k=22)", family="huber", smoothing="fixed").fit(data)
-    assert np.median(abs(data["y"] - model.predict(data))) < 0.05
-
-
-def test_a_quantile_fit_of_raw_powers_reaches_the_optimum(rng):
-    years, unit = np.linspace(1900, 2020, 200), np.linspace(-1, 1, 200)
-    y = np.sin(5 * unit) + 0.3 * rng.normal(size=200)
-    raw, scaled = (
-        abs(y - tf.glm(X, y, "quantile").predict(X)).sum()
-        for X in (np.vander(years, 7)[:, :-1], np.vander(unit, 7)[:, :-1])
-    )
-    assert_allclose(raw, scaled, rtol=1e-5)

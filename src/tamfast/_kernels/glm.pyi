@@ -2,6 +2,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .passes import Pass
 from .source import Groups, Rows
 
 LOSSES: tuple[str, ...]
@@ -22,11 +23,8 @@ class WorkingRows(Rows):
         subset: Groups | None,
         tallied: bool,
     ) -> None: ...
-    def add_gradients(
-        self,
-        start: int,
-        stop: int,
-        shifts: np.ndarray,
-        out: np.ndarray,
-        kept: np.ndarray | None = None,
+
+class Gradients(Pass):
+    def __init__(
+        self, rows: WorkingRows, shifts: np.ndarray, parts: np.ndarray, kept: np.ndarray | None
     ) -> None: ...

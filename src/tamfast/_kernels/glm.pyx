@@ -4,9 +4,10 @@ import numpy as np
 from cpython.object cimport PyObject
 from libc.string cimport memcpy, memset
 
-from .blocks cimport gram_block_rows
 from .columns cimport FLOAT64, Column, address, read_column, single_column
-from .cursor cimport Cursor, advance, close_cursor, open_cursor, read_block, seek
+from .cursor cimport Cursor, read_block
+from .passes cimport Pass
+from .quadratics cimport add_exactly
 from .simd cimport PAD, Block
 from .source cimport Rows
 
@@ -106,41 +107,41 @@ cdef class WorkingRows(Rows):
         # They belong to the wrapped source.
         self.source.design.columns = self.source.targets.columns = NULL
 
-    def add_gradients(self, ptrdiff_t start, ptrdiff_t stop, shifts, out, kept=None):
-        """Adds Z' times the scores, and then the tallies, to `out`, (problems, width + tallies).
 
-        This takes no cross-products, and so does not clear what a row of zero weight holds.
-        `kept`, (2, positions), gets the working response and weights.
-        """
-        cdef const double* shift = <double*>address(shifts)
-        cdef double* sums = <double*>address(out)
-        cdef double* own
-        cdef double* response = <double*>address(kept)
-        cdef ptrdiff_t n_positions = self.n_positions, at, n_bytes
-        cdef ptrdiff_t width = self.source.width, n_tallies = self.n_targets - 1
-        cdef Cursor cursor
+cdef class Gradients(Pass):
+    """Adds Z' times the scores, then the tallies, to `parts`, (threads, problems, width + tallies).
+
+    This takes no cross-products, and so does not clear what a row of zero weight holds.
+    `kept`, None or (2, positions), gets the working response and weights.
+    """
+    cdef const double* shifts
+    cdef double* parts
+    cdef double* kept
+    cdef ptrdiff_t n_tallies, n_positions
+
+    def __init__(self, WorkingRows rows, shifts, parts, kept):
+        self.prepare(rows, (shifts, parts, kept), True)
+        self.shifts, self.parts = <double*>address(shifts), <double*>address(parts)
+        self.kept, self.n_positions = <double*>address(kept), rows.n_positions
+        self.n_tallies = rows.n_targets - 1
+
+    cdef int visit(self, Cursor* cursor, ptrdiff_t slot) except -1 nogil:
+        cdef ptrdiff_t problem = cursor.span.problem, count = cursor.span.count
+        cdef ptrdiff_t at = cursor.position - count, size = self.width + self.n_tallies
+        cdef double* sums = self.parts + (slot * cursor.source.n_problems + problem) * size
         cdef Block tallies
+        read_block(cursor, self.shifts + problem * self.width)
         memset(&tallies, 0, sizeof(tallies))
-        with nogil:
-            try:
-                open_cursor(&cursor, &self.source, gram_block_rows(&self.source))
-                tallies.ld, tallies.n_dense = cursor.block.ld, n_tallies
-                tallies.dense = (cursor.block.dense
-                                 + (cursor.block.n_dense - 1 - n_tallies) * tallies.ld)
-                seek(&cursor, start, stop)
-                while advance(&cursor):
-                    read_block(&cursor, shift + cursor.span.problem * width)
-                    own = sums + cursor.span.problem * (width + n_tallies)
-                    tallies.n_padded = cursor.block.n_padded
-                    cursor.simd.correlate(&cursor.block, scores_of(&cursor), own)
-                    cursor.simd.correlate(&tallies, cursor.weights, own + width)
-                    if response != NULL:
-                        at = cursor.position - cursor.span.count
-                        n_bytes = cursor.span.count * sizeof(double)
-                        memcpy(response + at, tallies.dense - tallies.ld, n_bytes)
-                        memcpy(response + n_positions + at, cursor.weights, n_bytes)
-            finally:
-                close_cursor(&cursor)
+        tallies.ld, tallies.n_padded = cursor.block.ld, cursor.block.n_padded
+        tallies.n_dense = self.n_tallies
+        tallies.dense = (cursor.block.dense
+                         + (cursor.block.n_dense - 1 - self.n_tallies) * tallies.ld)
+        cursor.simd.correlate(&cursor.block, scores_of(cursor), sums)
+        cursor.simd.correlate(&tallies, cursor.weights, sums + self.width)
+        if self.kept != NULL:
+            memcpy(self.kept + at, tallies.dense - tallies.ld, count * sizeof(double))
+            memcpy(self.kept + self.n_positions + at, cursor.weights, count * sizeof(double))
+        return 0
 
 
 cdef inline double* scores_of(const Cursor* cursor) noexcept nogil:
@@ -174,15 +175,20 @@ cdef int reweigh(Cursor* cursor, const double* shift) except -1 nogil:
     w.response, w.weights, w.shift = design.dense + design.n_dense * ld, cursor.weights, shift[d]
     w.linear, w.offset, w.scores = cursor.work, cursor.zeros, scores_of(cursor)
     read_column(cursor.simd, &point.y, &cursor.span, 0, w.response)
+    if not point.guess:
+        theta = point.thetas + problem * (d + 1)
+        if shift == cursor.zeros and not design.n_runs:
+            # Refinement reads unshifted columns, and must find the rows that were summed.
+            cursor.simd.multiply_exactly(&design, theta, cursor.work, cursor.work + ld)
+            for j in range(design.n_padded):
+                cursor.work[j] = (cursor.work[j] + theta[d]) + cursor.work[ld + j]
+        else:
+            cursor.simd.multiply(&design, theta, cursor.work)
+            j = design.n_sparse
+            w.level = add_exactly(theta[d], shift + j, theta + j, d - j)
     if point.offset.data != NULL:
         read_column(cursor.simd, &point.offset, &cursor.span, 0, cursor.work + ld)
         w.offset = cursor.work + ld
-    if not point.guess:
-        theta = point.thetas + problem * (d + 1)
-        cursor.simd.multiply(&design, theta, cursor.work)
-        w.level = theta[d]
-        for j in range(design.n_sparse, d):
-            w.level += shift[j] * theta[j]
     for j in range(N_TALLIES):
         w.tallies[j] = w.response + (1 + j) * ld if j < n_tallies else spare + N_MEMORIES * ld
     for j in range(N_MEMORIES if point.current != NULL else 0):

@@ -19,12 +19,13 @@ class Search:
         self,
         start: np.ndarray | None,
         total_weights: np.ndarray,
-        n_columns: int,
+        shifts: np.ndarray,
         tol: float,
         has_link: bool,
         is_shared: bool,
     ) -> None: ...
     def judge(self, tallies: np.ndarray, harmless_rises: np.ndarray | None) -> None: ...
+    def shorten(self, huber: tuple[np.ndarray | None, ...] | None) -> None: ...
     def move(
         self, solutions: np.ndarray | None, tallies: np.ndarray, tolerances: np.ndarray | None
     ) -> None: ...

@@ -45,11 +45,21 @@ cdef class Quadratics:
             self.shift[p * width + d] = level
 
     cdef double level_of(self, ptrdiff_t p, const double* theta) noexcept nogil:
-        cdef ptrdiff_t j
-        cdef double level = 0
-        for j in range(self.d):
-            level += self.shift[p * self.width + j] * theta[j]
-        return level + theta[self.d]
+        return add_exactly(theta[self.d], self.shift + p * self.width, theta, self.d)
+
+    cdef void place(self, ptrdiff_t p, double* theta) noexcept nogil:
+        cdef ptrdiff_t j, d = self.d, width = self.width
+        cdef const double* sums = self.cross + ((p + 1) * width - 1) * width
+        cdef const double* shift = self.shift + p * width
+        cdef double excess = -sums[d]
+        if self.centred and sums[d + 1] > 0:
+            for j in range(d):
+                excess += sums[j] * theta[j]
+            theta[d] = 0 - add_exactly(excess / sums[d + 1] - shift[d], shift, theta, d)
+
+    def place_intercept(self, ptrdiff_t problem, theta):
+        """Gives `theta` the intercept that suits its other entries as they were rounded."""
+        self.place(problem, <double*>address(theta))
 
     def sum_problems(self, Rows tallied, which, ptrdiff_t first, ptrdiff_t last):
         """Sums whole problems of `WorkingRows` with tallies."""
@@ -79,7 +89,8 @@ cdef class Quadratics:
         """From the upper triangle of `sums`, where the tallies precede the ones."""
         cdef ptrdiff_t i, j, d = self.d, width = self.width
         cdef double* cross = self.cross + p * width * width
-        cdef double weight = sums[m * m - 1], trace = weight, magnitude = 0, size
+        cdef double weight = sums[m * m - 1], trace = weight, magnitude = 0
+        cdef const double* theta = self.theta + p * (d + 1) if self.theta != NULL else NULL
         for i in range(d + 1):
             memcpy(cross + i * (width + 1), sums + i * (m + 1), (d + 1 - i) * sizeof(double))
             cross[i * width + d + 1] = sums[i * m + m - 1]
@@ -90,10 +101,10 @@ cdef class Quadratics:
             self.tally[j * self.n + p] = sums[(d + 1 + j) * m + m - 1]
         if not isfinite(trace):
             self.tally[DEVIANCE * self.n + p] = NAN
-        for j in range(d + 1 if self.theta != NULL else 0):
-            size = 1 if j == d else (sqrt(cross[j * (width + 1)] / max(weight, 1e-300))
-                                     + fabs(self.shift[p * width + j]))
-            magnitude += fabs(self.theta[p * (d + 1) + j]) * size
+        if theta != NULL:
+            magnitude = max(fabs(theta[d]), fabs(self.shift[p * width + d]))
+            for j in range(d):
+                magnitude += fabs(theta[j]) * sqrt(cross[j * (width + 1)] / max(weight, 1e-300))
         self.tally[WORKING_WEIGHT * self.n + p] = weight
         self.tally[MAGNITUDE * self.n + p] = magnitude
 
@@ -161,7 +172,9 @@ cdef class Quadratics:
                     if status == NEEDS_ROWS and system.condition <= enough:
                         status = SOLVED
                     report[4 * p], report[4 * p + 1] = status, system.condition
-                    if status != SOLVED:
+                    if status == SOLVED:
+                        self.place(p, theta + p * (width - 1))
+                    else:
                         with gil:
                             unsolved.append(p)
             finally:

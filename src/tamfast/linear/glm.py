@@ -50,7 +50,7 @@ def glm(
         The last step is the first that promises to lower the objective by less than `tol` times
         the deviance. The quantile loss always runs to ten digits of a typical residual.
     max_iter : int
-        The most passes over the rows.
+        The most passes over the rows; for each value tried, if Huber's scale needs a search.
 
     Examples
     --------

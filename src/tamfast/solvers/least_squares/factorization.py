@@ -100,9 +100,12 @@ def factor_singular(
 
 
 def solve_by_qr(
-    factor: np.ndarray, sums: Sums, penalty: Penalty
+    factor: np.ndarray, sums: Sums, penalty: Penalty, known_rank: int = 0
 ) -> tuple[Factorization, np.ndarray]:
-    """The system and coefficients (k, d), from any `factor` of the centred sums of [X, y]."""
+    """The system and coefficients (k, d), from any `factor` of the centred sums of [X, y].
+
+    Up to a `known_rank`, found under other weights, a direction counts until rounding drowns it.
+    """
     d = sums.n_columns
     # Sparse columns are not shifted, so their means have added to the rounding.
     norms = np.maximum(column_norms(factor[:, :d]), sums.total_weight**0.5 * abs(sums.offset[:d]))
@@ -110,7 +113,7 @@ def solve_by_qr(
     if penalty.values.any():
         stacked = _penalized(factor, penalty.root)
         noise = sums.noise_levels(np.maximum(norms, column_norms(penalty.root)))
-    system, targets = _factor_columns(stacked, noise, penalty)
+    system, targets = _factor_columns(stacked, noise, penalty, known_rank)
     solved = system, targets
     if penalty.is_diagonal and penalty.values.all() and _is_weak(system, noise, _FAINT):
         other = _factor_with_faint_penalty(factor, sums.noise_levels(norms), penalty)
@@ -128,7 +131,7 @@ def _penalized(factor: np.ndarray, root: np.ndarray) -> np.ndarray:
 
 
 def _factor_columns(
-    factor: np.ndarray, noise: np.ndarray, penalty: Penalty
+    factor: np.ndarray, noise: np.ndarray, penalty: Penalty, known_rank: int = 0
 ) -> tuple[Factorization, np.ndarray]:
     """The system of the first ``len(noise)`` columns, and the others' coordinates in its basis."""
     d = len(noise)
@@ -143,7 +146,8 @@ def _factor_columns(
     if scaled.size:
         basis, scaled, order = scipy.linalg.qr(scaled, mode="economic", pivoting=True)
         targets = basis.T @ targets
-        rank = int(np.count_nonzero(scipy.linalg.svdvals(qr_triangle(scaled.T)) > 1))
+        values = scipy.linalg.svdvals(qr_triangle(scaled.T))
+        rank = int(max((values > 1).sum(), (values[:known_rank] > 1e-3).sum()))
     triangle, rest = np.hsplit(scaled[:rank] * units[order], [rank])
     relations = solve_triangle(triangle, rest)
     return factor_dependent(triangle, relations, order, noise, penalty), targets[:rank]

@@ -33,10 +33,10 @@ def factor_rows(rows: Rows, sums: Sums, problem: int) -> Sums:
     return require_finite(Sums(sums.shift, factor, sums.n_columns, sums.count, is_factor=True))
 
 
-def solve_factor(sums: Sums, penalty: Penalty, fit_intercept: bool) -> Answer:
+def solve_factor(sums: Sums, penalty: Penalty, fit_intercept: bool, known_rank: int = 0) -> Answer:
     """The top rungs: QR, and the minimum norm if that finds the system singular."""
     d, factor = sums.n_columns, sums.centred_factor(fit_intercept)
-    system, coef = solve_by_qr(factor, sums.about(fit_intercept), penalty)
+    system, coef = solve_by_qr(factor, sums.about(fit_intercept), penalty, known_rank)
     rss = column_norms(factor[:, d:] - factor[:, :d] @ coef.T) ** 2
     theta = with_intercept(coef, sums, fit_intercept)
     method = "qr" if system.rank == d else "minimum-norm"
@@ -52,10 +52,12 @@ def climb(
     packed: Packed,
     fit_intercept: bool,
     design: Design | None = None,
+    known_rank: int = 0,
 ) -> Answer:
     """Takes over a problem of finite values that the kernel left unsolved.
 
-    With the `design` of the rows, a QR can shift sparse columns too.
+    With the `design` of the rows, a QR can shift sparse columns too. For `known_rank`, see
+    `solve_by_qr`.
     """
     sums = attempt.sums(problem)
     d = sums.n_columns
@@ -71,7 +73,9 @@ def climb(
             return Answer.of_sums(
                 "refined-cholesky", refined.theta, refined.rss, system, sums, fit_intercept
             )
-    elif found := eliminate(rows, problem, sums, penalty, fit_intercept, limit=1e8):
+    elif (found := eliminate(rows, problem, sums, penalty, fit_intercept, limit=1e8)) and (
+        len(found.triangle) >= known_rank
+    ):
         system = factor_dependent(
             found.triangle, found.relations, found.order, found.noise, penalty
         )
@@ -88,7 +92,7 @@ def climb(
         sums = with_offsets_removed(factor_rows, design, sums, problem)
     else:
         sums = factor_rows(rows, sums, problem)
-    answer = solve_factor(sums, penalty, fit_intercept)
+    answer = solve_factor(sums, penalty, fit_intercept, known_rank)
     assert isinstance(answer.system, Factorization)
     refined = refine(rows, problem, sums, answer.system, answer.theta, fit_intercept, 1e-3)
     if refined is None:

@@ -33,6 +33,8 @@ class LadderStep:
         is_penalized = packed != 0 if isinstance(packed, float) else packed.any()
         self._values = np.atleast_2d(packed) if is_penalized else None
         self._design, self._fit_intercept = design, fit_intercept
+        # A few rows can take nearly all of the working weight, but the columns keep their rank.
+        self._ranks: np.ndarray | None = None
         self._last: tuple[KeptModel, Fits] | None = None
 
     def fits(self, model: WorkingModel, which: np.ndarray | None = None) -> Fits:
@@ -64,7 +66,16 @@ class LadderStep:
                 lambda _, a, b: left.extend(model.sums.solve(*task, a, b))
             )
         packed = 0.0 if penalties is None else penalties
-        climbed = {p: climb(model.rows, attempt, p, packed, self._fit_intercept) for p in left}
+        if self._ranks is None:
+            self._ranks = np.full(n_problems, width - 2)
+            self._ranks[left] = 0
+        climbed = {}
+        for p in left:
+            answer = climb(
+                model.rows, attempt, p, packed, self._fit_intercept, None, self._ranks[p]
+            )
+            model.sums.place_intercept(p, answer.theta)
+            climbed[p], self._ranks[p] = answer, max(self._ranks[p], answer.system.rank)
         return Fits(attempt, climbed, packed, self._fit_intercept)
 
     def _reweighted(self, model: KeptModel) -> Design:

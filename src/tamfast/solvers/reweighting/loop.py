@@ -4,6 +4,7 @@ Each iteration is one pass over the rows. It minimises the deviance plus the pen
 which is what turns a working model into coefficients. Callers hold BLAS to one thread.
 """
 
+import itertools
 import warnings
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -92,16 +93,23 @@ def _first_model(loss: Loss) -> WorkingModel:
 @np.errstate(all="ignore")
 def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: int) -> Outcome:
     """Steps on from `model` until the decrease that each problem's step promises is negligible."""
-    first, family, d = model, loss.family, loss.data.rows.n_columns
+    first, family, shifts = model, loss.family, loss.data.shifts
     can_separate, has_link = 0 in family.limits, not family.is_gaussian
-    search = Search(model.thetas, model.total_weights, d, tol, has_link, step.is_shared)
+    search = Search(model.thetas, model.total_weights, shifts, tol, has_link, step.is_shared)
     accepted, steps = search.accepted, search.steps
-    for n_passes in range(max_iter):
+    for n_passes in itertools.takewhile(lambda n: n < max_iter + loss.n_spent, itertools.count()):
         if n_passes:
             last, model = model, loss.evaluate(search.trials, search.active)
+            if (
+                has_link
+                and last.thetas is None
+                and loss.replace_hopeless(search.trials, model, last)
+            ):
+                model, steps[:] = loss.evaluate(search.trials), search.trials
             first = first if first.is_fresh else model
             search.judge(model.tallies, loss.harmless_rises(model))
             if search.n_accepted < len(accepted):
+                search.shorten(loss.line())
                 model.fall_back(last, ~accepted)
         solutions = step.solve(model, accepted) if search.n_accepted else None
         search.move(solutions, model.tallies, loss.tolerances(model, tol))
@@ -111,7 +119,7 @@ def iterate(loss: Loss, step: Step, model: WorkingModel, tol: float, max_iter: i
             model.tallies,
             step.penalties(search.points),
             model.squares(steps, accepted, search.tolerances),
-            first.squares(steps, accepted) if can_separate else None,
+            first.squares(steps, accepted, search.tolerances) if can_separate else None,
             model.is_fresh,
         )
         if not search.settle(loss.adapt(model, accepted, search.near, tol)):

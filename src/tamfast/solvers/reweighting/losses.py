@@ -11,10 +11,12 @@ from .working import KeptModel, SummedModel, WorkingModel
 
 _NORMAL = NormalDist()
 _MEDIAN_SIZE_OF_NORMAL = _NORMAL.inv_cdf(0.75)
-_MOST_PLAIN_PASSES = 30
-# Where few rows are inside Huber's threshold, steps overshoot many times. After the plain passes
-# the others keep this share of their stiffness.
-_LEAST_STIFFNESS = 5e-4
+# An intercept alone has less deviance than this for each unit of a guess's working weight.
+_HOPELESS = 1e4
+_MOST_PLAIN_PASSES, _MOST_THRESHOLDS = 30, 100
+# Where few rows are inside Huber's threshold, a step can be so long that it is mostly rounding.
+# After one that failed, the other rows keep this share of their stiffness.
+_LEAST_STIFFNESS = 1e-3
 # Rows of a robust loss's memory, as in glm.h.
 _RESIDUAL, _DUAL = 0, 1
 # The quantile loss narrows by a factor once a step promises less than a share of what its width
@@ -30,6 +32,8 @@ class Loss:
     precision = 1e-12
     # Whether a step that promises little is safe to take without a pass to check it.
     is_smooth = True
+    # Passes that went to other values of the parameter, and do not count towards the limit.
+    n_spent = 0
 
     def __init__(self, data: Observations, family: Family) -> None:
         self.data, self.family = data, family
@@ -41,6 +45,25 @@ class Loss:
         means = self.data.totals.responses / self.data.totals.weights
         self.parameters = np.where((low < means) & (means < high), means, 0.5)
         return None
+
+    def replace_hopeless(
+        self, thetas: np.ndarray, model: WorkingModel, guess: WorkingModel
+    ) -> bool:
+        """Puts the intercept alone in place of first `thetas` that are far worse; True if any.
+
+        Nothing limits the step from a `guess`, and down an exponential a step gains only 1.
+        """
+        data, is_fair = self.data, model.deviances < _HOPELESS * guess.working_weights
+        if is_fair.all():
+            return False
+        levels = self.family.link(self.parameters)
+        if data.offset is not None:
+            levels -= data.quantiles(
+                np.ascontiguousarray(data.by_position(data.offset), float), 0.5
+            )
+        thetas[~is_fair] = 0
+        thetas[~is_fair, -1] = levels[~is_fair] * data.fit_intercept
+        return True
 
     def evaluate(
         self,
@@ -72,6 +95,10 @@ class Loss:
 
     def harmless_rises(self, model: WorkingModel) -> np.ndarray | None:
         """An increase in the deviance that means nothing; None for the usual."""
+        return None
+
+    def line(self) -> tuple[np.ndarray | None, ...] | None:
+        """What `Search.shorten` needs to find the best share of a step, if it can."""
         return None
 
     def adapt(
@@ -137,7 +164,7 @@ class HuberLoss(_RobustLoss):
         thetas, sizes = self._start_at(0.5)
         self.parameters[:] = self.family.k * (self.family.scale or sizes / _MEDIAN_SIZE_OF_NORMAL)
         self._n_passes, self._bracket = 0, np.full((4, len(thetas)), np.nan)
-        self._boost = np.ones(len(thetas))
+        self._n_tried = np.zeros(len(thetas))
         return thetas
 
     def expected_curvatures(self) -> np.ndarray:
@@ -153,10 +180,17 @@ class HuberLoss(_RobustLoss):
         typical = np.minimum(model.deviances, model.total_weights * self.parameters**2)
         return 1e-2 * tol * typical + model.working_weights * self._resolutions(model) ** 2
 
+    def line(self) -> tuple[np.ndarray | None, ...]:
+        first, last = (memory[_RESIDUAL] for memory in self.memory)
+        return first, last, self.data.weights_by_position, self.data.bounds, self.parameters
+
     def adapt(
         self, model: WorkingModel, accepted: np.ndarray, near: np.ndarray, tol: float
     ) -> np.ndarray | None:
         self._remember(accepted)
+        if not accepted.all():
+            factors = self.data.per_position(1 - _LEAST_STIFFNESS * ~accepted)
+            self.memory[0][_DUAL, : len(factors)] *= factors
         if self.family.scale is not None:
             return None
         self._n_passes += 1
@@ -166,8 +200,9 @@ class HuberLoss(_RobustLoss):
         implied = self.family.k * self._residual_sizes(which) / _MEDIAN_SIZE_OF_NORMAL
         if is_searching:
             implied = self._search(implied)
-            self.memory[0][_DUAL] *= 1 - _LEAST_STIFFNESS
-        change = np.where(which, np.fmax(implied, resolutions) - now, 0)
+        # Rounding must not decide which rows are inside.
+        least = resolutions + 4e-15 * model.magnitudes
+        change = np.where(which, np.fmax(implied, least) - now, 0)
         self.parameters = now + change
         return np.abs(change) <= 1e-2 * np.sqrt(tol) * now + resolutions
 
@@ -181,8 +216,10 @@ class HuberLoss(_RobustLoss):
         secant = now - excess * (now - last) / (excess - last_excess)
         last[is_new], last_excess[is_new] = now[is_new], excess[is_new]
         low[implied >= now], high[implied <= now] = now[implied >= now], now[implied <= now]
-        self._boost[is_new] *= 2
-        further = now * ((implied / now) ** self._boost).clip(0.1, 10)
+        self._n_tried += is_new
+        if (self._n_tried[is_new] <= _MOST_THRESHOLDS).any():
+            self.n_spent = self._n_passes
+        further = now * ((implied / now) ** 2**self._n_tried).clip(0.1, 10)
         inside = np.where((low < secant) & (secant < high), secant, (low + high) / 2)
         return np.where(np.isnan(low + high), further, inside)
 

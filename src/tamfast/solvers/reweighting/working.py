@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.glm import LOSSES, WorkingRows
+from ..._kernels.glm import LOSSES, Gradients, WorkingRows
 from ..._kernels.quadratics import Quadratics, Tally
 from ...data import passes
 from ...data.memory import require_gram_memory
@@ -104,11 +104,11 @@ class WorkingModel:
         return np.pad(self.shifts, [(0, 0), (0, tallied.n_targets - 1)])
 
     def _gradients(self, tallied: WorkingRows, kept: np.ndarray | None = None) -> np.ndarray:
-        """`WorkingRows.add_gradients` of all rows, in O(nd)."""
+        """The `Gradients` of all rows, in O(nd)."""
         shifts, n_rows = self._tallied_shifts(tallied), tallied.n_positions
-        split = Split(0, n_rows, n_rows * 2 * tallied.read_cost, grain=256)
+        split = Split(0, n_rows, n_rows * 2 * tallied.read_cost, grain=256, is_compiled=True)
         parts = np.zeros((split.n_threads, len(shifts), tallied.width + tallied.n_targets - 1))
-        split.run(lambda slot, a, b: tallied.add_gradients(a, b, shifts, parts[slot], kept))
+        split.run(Gradients(tallied, shifts, parts, kept))
         return parts.sum(axis=0)
 
 
