@@ -16,7 +16,6 @@ import dask.array as da
 import numpy as np
 
 from .additive.design.layout import Layout
-from .additive.design.mixing import GroupSums
 from .additive.design.reader import Reader
 from .additive.design.sample import Sample
 from .additive.design.scaling import Scaling
@@ -24,13 +23,14 @@ from .additive.design.specification import Specification
 from .additive.design.survey import Survey, survey_of
 from .additive.design.table import Table
 from .additive.fitting.chunks import require_gaussian, require_weight_column
-from .additive.fitting.group_sums import added, merge_groups, sum_groups, summed
+from .additive.fitting.group_sums import add_rows, merge_groups, sum_parts
 from .additive.fitting.solving import solve_sums
 from .additive.model import AdditiveModel
 from .data.chunks import naming
 from .data.frames import Frame
 from .data.threads import own_thread_only
 from .linear.gram import Gram, gram_of, open_chunk
+from .solvers.smoothing import GramStack
 
 __all__ = ["fit", "gram", "predict"]
 
@@ -145,12 +145,9 @@ def _draw(scaling: Scaling, weight: str | None, part: Any) -> Sample | None:
     return scaling.draw(table) if table.n_rows else None
 
 
-def _sums(layout: Layout, weight: str | None, part: Any, mixing: Any = None) -> GroupSums | None:
+def _sums(checks: bool, layout: Layout, weight: str | None, part: Any) -> GramStack | None:
     table = Table(Frame(part), layout.spec, fitting=True, sample_weight=weight)
-    if not table.n_rows:
-        return None
-    reader = Reader(layout, table)
-    return sum_groups(reader) if mixing is None else summed(reader.mixed(mixing))
+    return add_rows(None, Reader(layout, table), checks) if table.n_rows else None
 
 
 def _reduce_frame(
@@ -165,8 +162,9 @@ def _reduce_frame(
 def fit(model: AdditiveModel, frame: Any, sample_weight: str | None = None) -> AdditiveModel:
     """`AdditiveModel.fit` on a Dask frame, computed now. Returns `model`.
 
-    The frame is computed twice: for ranges, levels and groups, then for the sums. Persist it first
-    if that is costly. The smoothing is chosen in this process. The family must be Gaussian.
+    The frame is computed twice: for ranges, levels and groups, then for the sums, and once more if
+    a line all but repeats other columns. Persist it first if that is costly. The smoothing is
+    chosen in this process. The family must be Gaussian.
 
     Parameters
     ----------
@@ -195,12 +193,12 @@ def fit(model: AdditiveModel, frame: Any, sample_weight: str | None = None) -> A
         _reduce_frame(_survey, Survey.merged, spec, sample_weight, frame),
         lambda scaling: _reduce_frame(_draw, Sample.merged, scaling, sample_weight, frame),
     )
-    merge = functools.partial(merge_groups, layout.lines)
-    sums = _reduce_frame(_sums, merge, layout, sample_weight, frame)
-    if layout.lines.may_have_lost_digits(sums):
-        again = functools.partial(_sums, mixing=sums.mixing)
-        sums = _reduce_frame(again, added, layout, sample_weight, frame)
-    model._state = solve_sums(layout, sums)
+
+    def read(checks: bool) -> GramStack:
+        merge = functools.partial(merge_groups, layout.lines, checks)
+        return _reduce_frame(functools.partial(_sums, checks), merge, layout, sample_weight, frame)
+
+    model._state = solve_sums(layout, sum_parts(layout.lines, read))
     return model
 
 

@@ -13,7 +13,7 @@ from tamfast.additive.storage.container import VERSION
 FIXTURES = Path(__file__).with_name("fixtures")
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, VERSION + 1), "1-factors"])
 def test_a_file_of_each_version_predicts_and_updates_as_when_it_was_saved(version):
     expected = json.loads((FIXTURES / f"version-{version}.json").read_text())
     frame = {name: np.array(c["values"], c["dtype"]) for name, c in expected["frame"].items()}

@@ -139,7 +139,7 @@ def test_many_levels_solved_apart_give_the_dense_fit(smoothing, others, options,
         return tf.AdditiveModel(formula, smoothing=smoothing, **options).fit(frame, "w")
 
     apart = fit()
-    monkeypatch.setattr("tamfast.solvers.smoothing._FEWEST_APART", 1000)
+    monkeypatch.setattr("tamfast.solvers.plan._FEWEST_APART", 1000)
     dense = fit()
     assert apart._fitted.layout.plan.n_apart > 0 == dense._fitted.layout.plan.n_apart
     assert_allclose(apart.predict_interval(frame), dense.predict_interval(frame), atol=1e-6)
@@ -163,7 +163,7 @@ def test_unpenalized_levels_taken_first_give_the_dense_fit(terms, options, rng, 
     frame = sample_frame(900) | {"shop": shop, "chain": shop % 4, "size": np.cos(shop)}
     weights = rng.uniform(1, 3, 900)
     first = tf.AdditiveModel(f"y ~ {terms}", **options).fit(frame, weights)
-    monkeypatch.setattr("tamfast.solvers.smoothing._FEWEST_APART", 1000)
+    monkeypatch.setattr("tamfast.solvers.plan._FEWEST_APART", 1000)
     dense = tf.AdditiveModel(f"y ~ {terms}", **options).fit(frame, weights)
     assert_allclose(first.predict_interval(frame), dense.predict_interval(frame), atol=1e-6)
     for name, coefs in dense.coef_.items():

@@ -1,3 +1,1 @@
 """Only `cimport`ed."""
-
-LEAST_PENALTY: float

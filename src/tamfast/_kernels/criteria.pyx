@@ -7,7 +7,7 @@ k unpenalized directions, the criteria to minimise are
     REML   (n - k) log D + log|M + S| - log|S|,     or D / scale + ... for a known scale
     GCV    n log RSS - 2n log(n - k - edf),         or RSS / scale + 2 edf
 """
-from libc.math cimport INFINITY, NAN, cbrt, exp, log
+from libc.math cimport INFINITY, NAN, cbrt, exp, hypot, log, sqrt
 from libc.string cimport memcpy, memset
 
 from . cimport _blas
@@ -19,7 +19,8 @@ from .tiles cimport decompose
 
 # The rounding of the scaled products. No penalty and no deviance is taken to be smaller.
 cdef double FLOOR = 1e-13
-LEAST_PENALTY = FLOOR
+# But the rows of a factor keep their digits beside any penalty that can be inverted.
+cdef double FAINTEST = 1e-100
 
 # An inverse is shared among threads from this order on, in strips of at most so many rows.
 cdef enum:
@@ -51,6 +52,50 @@ cdef inline double unit_of(const Group* group, ptrdiff_t i) noexcept nogil:
     return group.total_weight * scale * scale
 
 
+cdef bint solve_faint(Criterion* criterion, const Reduced* reduced) noexcept nogil:
+    """Rotates the roots of the faint coordinates' penalties into their rows, which squares nothing.
+
+    The target's column is kept in theta, and its square in the deviance.
+    """
+    cdef ptrdiff_t i, j, c, q = criterion.n_penalized, f = reduced.n_faint
+    cdef double* theta = criterion.theta
+    cdef double* extra = criterion.work
+    cdef double* corner = criterion.inverse + f * (q + 1)
+    cdef double* row
+    cdef double size, cosine, sine, target
+    for i in range(f):
+        memset(extra, 0, q * sizeof(double))
+        extra[i], target = sqrt(criterion.penalty[i]), 0
+        for j in range(i, f):
+            row = criterion.inverse + j * q
+            size = hypot(row[j], extra[j])
+            if size > 0:
+                cosine, sine = row[j] / size, extra[j] / size
+                for c in range(j, q):
+                    row[c], extra[c] = (cosine * row[c] + sine * extra[c],
+                                        cosine * extra[c] - sine * row[c])
+                theta[j], target = (cosine * theta[j] + sine * target,
+                                    cosine * target - sine * theta[j])
+        criterion.deviance += target * target
+        for j in range(f, q):
+            theta[j] += extra[j] * target
+            for c in range(j, q):
+                criterion.inverse[j * q + c] += extra[j] * extra[c]
+    memcpy(extra, theta, q * sizeof(double))
+    if f < q:
+        if _blas.potrf(q - f, corner, q):
+            return False
+        _blas.potrs(q - f, corner, q, 1, theta + f, q)
+    for j in range(f, q):
+        criterion.deviance -= theta[j] * extra[j]
+    for j in range(f - 1, -1, -1):
+        row = criterion.inverse + j * q
+        for c in range(j + 1, q):
+            theta[j] -= row[c] * theta[c]
+        theta[j] /= row[j]
+    return True
+
+
 cdef bint solve(Criterion* criterion, const Reduced* reduced) except -1 nogil:
     """Sets theta and the log determinant, and returns whether M + S is positive definite."""
     cdef ptrdiff_t i, q = criterion.n_penalized, n = reduced.size
@@ -61,11 +106,15 @@ cdef bint solve(Criterion* criterion, const Reduced* reduced) except -1 nogil:
                               criterion.theta, &criterion.log_determinant)
     for i in range(q):
         memcpy(factor + i * (q + 1), products + i * (n + 1), (q - i) * sizeof(double))
-        factor[i * (q + 1)] += criterion.penalty[i]
+        factor[i * (q + 1)] += criterion.penalty[i] if i >= reduced.n_faint else 0
         criterion.theta[i] = products[i * n + q]
-    if decompose(q, factor, criterion.run):
+    if reduced.n_faint:
+        if not solve_faint(criterion, reduced):
+            return False
+    elif decompose(q, factor, criterion.run):
         return False
-    _blas.potrs(q, factor, q, 1, criterion.theta, q)
+    else:
+        _blas.potrs(q, factor, q, 1, criterion.theta, q)
     criterion.log_determinant = 0
     for i in range(q):
         criterion.log_determinant += log(factor[i * (q + 1)] ** 2 / criterion.penalty[i])
@@ -85,21 +134,22 @@ cdef int fit_group(Criterion* criterion, const Group* group, const double* rho) 
             s[i] += weight * criterion.diagonals[j * q + i]
     for i in range(q):
         s[i] = min(s[i] * unit_of(group, i), 1e100)
-    while q:
+    while True:
+        criterion.deviance = products[q * (n + 1)]
         for i in range(q):
-            s[i] = max(s[i], floor)
+            s[i] = max(s[i], floor if i >= group.reduced.n_faint else FAINTEST)
         # Ill-conditioned unpenalized directions leave more than the usual rounding behind.
         floor *= 100
-        if solve(criterion, &group.reduced):
+        if q == 0 or solve(criterion, &group.reduced):
             break
         if floor > 1e100:
             for i in range(q):
                 theta[i] = NAN
             break
-    criterion.deviance = products[q * (n + 1)]
     criterion.rss = 0
     for i in range(q):
-        criterion.deviance -= theta[i] * products[i * n + q]
+        if not group.reduced.n_faint:
+            criterion.deviance -= theta[i] * products[i * n + q]
         criterion.rss -= s[i] * theta[i] * theta[i]
     criterion.deviance = max(criterion.deviance, 0)
     criterion.rss = max(criterion.rss + criterion.deviance, 0)
@@ -155,8 +205,11 @@ cdef double invert(Criterion* criterion) except? -1 nogil:
 
 cdef bint is_informative(const Group* group) noexcept nogil:
     """Whether the unpenalized directions leave any rows, and any of the target, to smooth."""
-    cdef ptrdiff_t n = group.reduced.size
-    return group.count > group.reduced.n_kept and group.reduced.matrix[n * n - 1] > FLOOR
+    cdef ptrdiff_t i, n = group.reduced.size, k = group.reduced.n_kept
+    cdef double left = group.reduced.matrix[n * n - 1]
+    for i in range(k, k + group.reduced.n_faint):
+        left += group.reduced.matrix[i * n + n - 1] ** 2
+    return group.count > k and left > FLOOR
 
 
 cdef inline double precision_of(const Criterion* criterion, const Group* group) noexcept nogil:

@@ -12,6 +12,8 @@ cdef struct Plan:
     # The levels of a large factor, which share no row, so that their products are diagonal. They
     # are the whole of the stage `apart_stage`, or if that is -1 the first penalized coordinates.
     ptrdiff_t first_apart, n_apart, apart_stage
+    # An unpenalized direction is dropped if earlier ones leave only this share of its square.
+    double rank_cut
 
 
 cdef struct Reduced:
@@ -22,6 +24,8 @@ cdef struct Reduced:
     ptrdiff_t* coordinates
     ptrdiff_t n_kept, size
     ptrdiff_t n_diagonal  # The factor is diagonal on this many of the first coordinates.
+    # The factor goes on over this many penalized coordinates. Only `solvers.factored` gives any.
+    ptrdiff_t n_faint
 
 
 cdef size_t reduced_size(const Plan* plan) noexcept nogil

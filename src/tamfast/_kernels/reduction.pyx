@@ -4,9 +4,6 @@ from libc.string cimport memcpy, memset
 
 from . cimport _blas
 
-# An unpenalized direction is dropped if this share of its square is all that earlier ones leave.
-cdef double RANK_CUT = 1e-12
-
 
 cdef size_t reduced_size(const Plan* plan) noexcept nogil:
     return plan.n_coordinates * (plan.n_coordinates + 2)
@@ -96,10 +93,10 @@ cdef ptrdiff_t keep_independent(const Plan* plan, double* free_products, ptrdiff
         # LAPACK accepts any positive first pivot, whatever the tolerance.
         rank = 0
         for i in range(last - first):
-            rank |= corner[i * (u + 1)] > RANK_CUT
+            rank |= corner[i * (u + 1)] > plan.rank_cut
         if not rank:
             continue
-        rank = _blas.pstrf(last - first, corner, u, RANK_CUT, pivots, work)
+        rank = _blas.pstrf(last - first, corner, u, plan.rank_cut, pivots, work)
         for i in range(rank):
             row = first + pivots[i] - 1
             kept[n_kept + i] = plan.order[row]
@@ -146,7 +143,7 @@ cdef ptrdiff_t keep_levels_first(const Plan* plan, const double* products, doubl
         return -1
     for i in range(plan.first_apart, plan.first_apart + plan.n_apart):
         kept[d] = i
-        d += i != heaviest and squares[i] * scale[i] * scale[i] > RANK_CUT
+        d += i != heaviest and squares[i] * scale[i] * scale[i] > plan.rank_cut
     for i in range(u):
         order[i] = heaviest if i == at else plan.order[i if i < at else i + plan.n_apart - 1]
     for i in range(plan.n_stages + 1):
@@ -210,7 +207,7 @@ cdef void reduce_gram(const Plan* plan, const double* cross, const double* shift
     if k > d:
         _blas.trsm(True, k - d, rest, corner, n, corner + k - d, n)
         _blas.syrk(True, rest, k - d, -1, corner + k - d, n, 1, matrix + k * (n + 1), n)
-    reduced[0] = Reduced(matrix, memory + p * p, chosen, k, n, d)
+    reduced[0] = Reduced(matrix, memory + p * p, chosen, k, n, d, 0)
     for i in range(n):
         reduced.scale[i] = scale[chosen[i]]
 

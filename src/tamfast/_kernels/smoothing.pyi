@@ -7,6 +7,7 @@ class Smoother:
         self,
         plan: Any,
         sums: Any,
+        reduced: Any,
         result: tuple[ndarray, ndarray, ndarray, ndarray | None, ndarray],
         gcv: bool,
         shared: Any,

@@ -9,11 +9,13 @@ from . cimport _blas
 from .columns cimport address, allocate
 from .criteria cimport (Criterion, Group, add_derivatives, criterion_size, fit_group, invert,
                         is_informative, place_criterion, score)
-from .reduction cimport Plan, expand, reduce_gram, reduced_size, work_size
+from .reduction cimport Plan, Reduced, expand, reduce_gram, reduced_size, work_size
 
 # The criteria are on the scale of twice a log-likelihood, whatever the units and the rows.
 cdef double TOLERANCE = 1e-4, LONGEST_STEP = 4
 cdef int MOST_ITERATIONS = 200
+# How far below its coordinate's size a penalty is sought, in logarithms; and a faint one.
+cdef double REACH = 25, FAINT_REACH = 150
 
 
 cdef enum Task:
@@ -31,10 +33,12 @@ cdef class Smoother:
     """`solvers.smoothing` describes the arrays of `plan` and `result`.
 
     With a `shared` Split of the groups, all are held at once and its threads take each task
-    together. Otherwise this is one thread's work space, for one group at a time.
+    together. Otherwise this is one thread's work space, for one group at a time. Unless it is None,
+    ``reduced(group)`` gives a `solvers.factored.Reduction` for a group that has a factor.
     """
     cdef Plan plan
-    cdef object owners, shared
+    cdef object owners, shared, reduced
+    cdef dict taken  # The reductions that the held groups point into.
     cdef bint wants_gcv, is_gcv, is_shared
     cdef Task task
     cdef ptrdiff_t start, n_held, n_workers
@@ -56,13 +60,14 @@ cdef class Smoother:
     cdef double* edfs
     cdef double* reports
 
-    def __init__(self, plan, sums, result, bint gcv, shared, double known_scale, run):
+    def __init__(self, plan, sums, reduced, result, bint gcv, shared, double known_scale, run):
+        self.reduced, self.taken = reduced, {}
         self.owners, self.shared = (plan, sums, result, run), shared
         self.plan = Plan(plan.width, len(plan.order), len(plan.blocks),
                          <ptrdiff_t*>address(plan.blocks), <double*>address(plan.tables),
                          <ptrdiff_t*>address(plan.order), <ptrdiff_t*>address(plan.stages),
-                         len(plan.stages) - 1, len(plan.order) - len(plan.stated) - 1,
-                         len(plan.stated), plan.first_apart, plan.n_apart, plan.apart_stage)
+                         len(plan.stages) - 1, plan.n_free, len(plan.stated), plan.first_apart,
+                         plan.n_apart, plan.apart_stage, plan.rank_cut)
         cdef Criterion criterion
         criterion.n_free = self.plan.n_free
         criterion.bordered.n_apart = self.plan.n_apart if self.plan.apart_stage < 0 else 0
@@ -132,15 +137,24 @@ cdef class Smoother:
             for held in range(first, last):
                 self.perform(self.workers + slot, held)
 
+    cdef bint take_reduced(self, ptrdiff_t held) except -1 with gil:
+        own = self.taken[held] = self.reduced(self.start + held)
+        if own is not None:
+            self.groups[held].reduced = Reduced(
+                <double*>address(own.matrix), <double*>address(own.scale),
+                <ptrdiff_t*>address(own.coordinates), own.n_kept, len(own.scale), 0, own.n_faint)
+        return own is not None
+
     cdef int perform(self, Worker* worker, ptrdiff_t held) except -1 nogil:
         cdef Group* group = self.groups + held
         cdef Criterion* criterion = &worker.criterion
         cdef ptrdiff_t g = self.start + held, m = self.plan.width, n = criterion.n_weights
         if self.task == REDUCE:
             group.count, group.total_weight = self.counts[g], self.totals[g]
-            reduce_gram(&self.plan, self.crosses + g * m * m, self.shifts + g * m,
-                        self.reductions + held * reduced_size(&self.plan), &group.reduced,
-                        worker.work)
+            if self.reduced is None or not self.take_reduced(held):
+                reduce_gram(&self.plan, self.crosses + g * m * m, self.shifts + g * m,
+                            self.reductions + held * reduced_size(&self.plan), &group.reduced,
+                            worker.work)
             worker.is_fitted = False
         elif self.task == FINISH:
             if not worker.is_fitted:
@@ -185,13 +199,15 @@ cdef class Smoother:
         cdef ptrdiff_t n_weights = self.criterion.n_weights
         cdef double* lowest = self.search
         cdef double* highest = lowest + n_weights
+        cdef double* is_faint = highest + n_weights
         cdef const Group* group
         cdef double balance, total
-        cdef bint informed = False, warm = rho[0] == rho[0]
+        cdef bint informed = False, any_faint = False, warm = rho[0] == rho[0]
         for g in range(self.n_held):
             informed |= is_informative(self.groups + g)
         for j in range(n_weights):
             lowest[j], highest[j], total, count = INFINITY, -INFINITY, 0, 0
+            is_faint[j] = False
             for g in range(self.n_held):
                 group = self.groups + g
                 for i in range(q if group.total_weight > 0 else 0):
@@ -199,7 +215,10 @@ cdef class Smoother:
                         # The weight at which this coordinate's penalty equals its size.
                         balance = -log(self.criterion.diagonals[j * q + i] * group.total_weight
                                        * group.reduced.scale[group.reduced.n_kept + i] ** 2)
-                        lowest[j] = min(lowest[j], balance - 25)
+                        if i < group.reduced.n_faint:
+                            is_faint[j] = any_faint = True
+                        lowest[j] = min(lowest[j], balance - (
+                            FAINT_REACH if i < group.reduced.n_faint else REACH))
                         highest[j] = max(highest[j], balance + 20)
                         total, count = total + balance, count + 1
             if count == 0:
@@ -209,9 +228,33 @@ cdef class Smoother:
         if not informed:
             return 0
         self.is_gcv = False
+        if any_faint and not warm:
+            self.scan(rho, is_faint)
         cdef int iterations = 0 if warm and self.wants_gcv else self.minimize(rho)
         self.is_gcv = self.wants_gcv
         return self.minimize(rho) if self.wants_gcv else iterations
+
+    cdef int scan(self, double* rho, const double* moves) except -1 nogil:
+        """Shifts the weights that `moves` marks, together, to where the criterion is least.
+
+        Each of the directions of ill-conditioned lines makes a local minimum, far from the next.
+        """
+        cdef ptrdiff_t j, n = self.criterion.n_weights
+        cdef const double* lowest = self.search
+        cdef const double* highest = lowest + n
+        cdef double* start = self.search + 3 * n
+        cdef double* trial = start + n
+        cdef double found, least = INFINITY
+        cdef int fall
+        memcpy(start, rho, n * sizeof(double))
+        for fall in range(-60, <int>FAINT_REACH, 3):
+            for j in range(n):
+                trial[j] = min(max(start[j] - fall * moves[j], lowest[j]), highest[j])
+            found = self.total_score(trial, NULL)
+            if found < least:
+                least = found
+                memcpy(rho, trial, n * sizeof(double))
+        return 0
 
     cdef double total_score(self, const double* rho, double* derivatives) except? -1 nogil:
         """Or fills in `derivatives`, where last scored: the gradient, the pull and the Hessian."""

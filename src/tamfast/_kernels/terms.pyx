@@ -40,9 +40,6 @@ cdef struct Program:
     Matrix inputs
     const double* centres  # (problems, inputs)
     const double* scales
-    ptrdiff_t n_mixed
-    const ptrdiff_t* mixed_columns
-    const double* mixing  # (problems, n_mixed, n_mixed)
     bint saw_nonfinite
 
 
@@ -132,16 +129,6 @@ cdef class TermRows(Rows):
         free(self.program.lookups)
         free(self.program.inputs.columns)
 
-    def mix(self, columns, mixing):
-        """Reads these dense columns X as XT, with a unit upper triangular T for each problem."""
-        if mixing.shape != (self.source.n_problems, len(columns), len(columns)) or not (
-                self.source.n_sparse <= min(columns) <= max(columns) < self.source.n_columns):
-            raise ValueError("the mixing does not match the terms")
-        self.owners += [columns, mixing]
-        self.program.n_mixed, self.program.mixing = len(columns), <double*>address(mixing)
-        self.program.mixed_columns = <ptrdiff_t*>address(columns)
-        self.source.fill_cost += 0.1 * len(columns) ** 2
-
     @property
     def saw_nonfinite(self):
         return self.program.saw_nonfinite
@@ -179,25 +166,10 @@ cdef int fill_terms(Cursor* cursor, const double* shift) except -1 nogil:
             block.entry_bounds[i] = i * program.n_entries
     for i in range(program.n_terms):
         fill_term(cursor, program, program.terms + i)
-    mix_columns(block, program, cursor.span.problem)
     for j in range(block.n_sparse, cursor.source.n_columns):
         column = block.dense + (j - block.n_sparse) * block.ld
         cursor.simd.copy(<const char*>column, False, block.n_rows, shift[j], column)
     return 0
-
-
-cdef void mix_columns(const Block* block, const Program* program, ptrdiff_t problem) noexcept nogil:
-    cdef ptrdiff_t i, j, k, m = program.n_mixed, n = block.n_rows
-    cdef double* column
-    cdef const double* earlier
-    cdef double share
-    for j in range(m - 1, 0, -1):
-        column = block.dense + (program.mixed_columns[j] - block.n_sparse) * block.ld
-        for k in range(j):
-            earlier = block.dense + (program.mixed_columns[k] - block.n_sparse) * block.ld
-            share = program.mixing[(problem * m + k) * m + j]
-            for i in range(n if share else 0):
-                column[i] += share * earlier[i]
 
 
 cdef int fill_term(Cursor* cursor, const Program* program, const Term* term) except -1 nogil:

@@ -18,8 +18,8 @@ class Streaming(ModelBase):
         """As `fit` on all the rows of `source`, with one chunk in memory at a time.
 
         The source is read twice: for ranges, levels and groups, then for the sums. A term that
-        draws from more than 10,000 distinct rows takes another reading, as do lines that all but
-        repeat one another. The family must be Gaussian. After an error the model is as it was.
+        draws from more than 10,000 distinct rows takes another reading, as does a line that all but
+        repeats other columns. The family must be Gaussian. After an error the model is as it was.
 
         Parameters
         ----------

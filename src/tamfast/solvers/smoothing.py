@@ -1,8 +1,8 @@
 """Smoothing weights and coefficients of additive models, from their Grams alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,97 +10,60 @@ from scipy.linalg import lapack
 from .._kernels.smoothing import Smoother
 from ..data.progress import Advance
 from ..data.threads import Split, run_split, single_threaded_blas
-from .spectrum import Spectrum
-from .triangles import invert_triangle
+from .factored import Reduction, reduce_factor
+from .plan import Plan
+from .triangles import invert_triangle, qr_triangle, solve_triangle
 
-_TARGET = Spectrum(None, np.zeros((0, 1)), ())
-# Fewer levels than this are solved as fast with the rest.
-_FEWEST_APART = 48
+__all__ = ["GramStack", "Plan", "Smoothed", "coordinate_edfs", "posterior_root", "smooth"]
 
-
-class Plan:
-    """The terms of a Gram over [design, target, ones], in the form that the kernel reads.
-
-    `terms` holds each one's first column and spectrum. Where terms share an unpenalized
-    direction the earlier keeps it. `ridge` is added to every coordinate's penalty. No two
-    coordinates of a term in `disjoint` share a row; the `n_apart` of one may be solved for apart.
-
-    Term t has the coordinates ``coordinates[t]``, and its weights to choose are the rows
-    ``chosen[t]`` of `diagonals`. See `_kernels.reduction.Plan` for the rest.
-    """
-
-    def __init__(
-        self,
-        width: int,
-        terms: list[tuple[int, Spectrum]],
-        ridge: float = 0.0,
-        disjoint: Iterable[int] = (),
-    ) -> None:
-        self.width, self.terms = width, terms
-        self.coordinates: list[slice] = []
-        self.chosen: list[slice] = []
-        n_coordinates = 1 + sum(spectrum.n_coordinates for _, spectrum in terms)
-        stated = np.full(n_coordinates, ridge)
-        diagonals = np.zeros((sum(s.weights.count(None) for _, s in terms), n_coordinates))
-        blocks, tables = [], [np.empty(0)]
-        at = n_tabled = n_chosen = 0
-        for column, spectrum in [*terms, (width - 2, _TARGET)]:
-            own, first_chosen = slice(at, at + spectrum.n_coordinates), n_chosen
-            for weight, diagonal in zip(spectrum.weights, spectrum.diagonals, strict=True):
-                if weight is None:
-                    diagonals[n_chosen, own] = diagonal
-                    n_chosen += 1
-                elif weight:
-                    stated[own] += weight * diagonal
-            if spectrum.basis is None:
-                blocks.append((column, at, spectrum.n_coordinates, spectrum.n_coordinates, -1))
-            else:
-                height, count = spectrum.basis.shape
-                for i in range(spectrum.n_repeats):
-                    blocks.append((column + i * height, at + i * count, height, count, n_tabled))
-                tables.append(spectrum.basis.ravel())
-                n_tabled += spectrum.basis.size
-            self.coordinates.append(own)
-            self.chosen.append(slice(first_chosen, n_chosen))
-            at = own.stop
-        is_penalized = (stated + diagonals.sum(axis=0) > 0)[:-1]
-        free, penalized = (~is_penalized).nonzero()[0], is_penalized.nonzero()[0]
-        self.first_apart, self.n_apart, self.apart_stage = n_coordinates, 0, -1
-        for term in disjoint:
-            own = self.coordinates[term]
-            count = own.stop - own.start
-            if count < max(_FEWEST_APART, n_coordinates // 2 + 1):
-                continue
-            if is_penalized[own].all():
-                self.first_apart, self.n_apart = own.start, count
-                penalized = np.roll(penalized, -penalized.searchsorted(own.start))
-            elif not is_penalized[own].any():
-                self.first_apart, self.n_apart, self.apart_stage = own.start, count, term
-        self.blocks, self.tables = np.array(blocks, np.intp), np.concatenate(tables)
-        self.order = np.concatenate([free, penalized, [n_coordinates - 1]], dtype=np.intp)
-        self.stages = free.searchsorted([own.start for own in self.coordinates])
-        self.stated, self.diagonals = stated[penalized], diagonals.take(penalized, axis=1)
-
-    def has_free_directions(self, term: int) -> bool:
-        return bool(self.stages[term + 1] > self.stages[term])
-
-    def transform(self) -> np.ndarray:
-        """(width, coordinates): the Gram's columns that make up each coordinate."""
-        transform = np.zeros((self.width, len(self.order)))
-        for column, at, height, count, table in self.blocks.tolist():
-            block = np.eye(count) if table < 0 else self.tables[table : table + height * count]
-            transform[column : column + height, at : at + count] = block.reshape(height, count)
-        return transform
+_NOT_GIVEN: Any = None
 
 
 @dataclass(frozen=True)
 class GramStack:
-    """Each group's Gram. Penalties are multiplied by `total_weights`."""
+    """Each group's Gram. Penalties are multiplied by `total_weights`.
+
+    Where cross-products lack the digits, a group also has a factor F, with F'F a multiple of its
+    `crosses`, and the `roundings` of its columns' values. The other groups' factors are zero; if no
+    group has one, both arrays are empty.
+    """
 
     crosses: np.ndarray
     shifts: np.ndarray
     counts: np.ndarray
     total_weights: np.ndarray
+    factors: np.ndarray = _NOT_GIVEN
+    roundings: np.ndarray = _NOT_GIVEN
+
+    def __post_init__(self) -> None:
+        if self.factors is _NOT_GIVEN:
+            object.__setattr__(self, "factors", np.empty((len(self.counts), 0, 0)))
+            object.__setattr__(self, "roundings", np.empty((len(self.counts), 0)))
+
+    @property
+    def factored(self) -> list[int]:
+        """The groups that have a factor."""
+        return np.flatnonzero(self.factors[..., -1:].any(axis=(1, 2))).tolist()
+
+    def has_factor(self, group: int) -> bool:
+        return bool(self.factors[group, :, -1:].any())
+
+    def residual_vectors(self, thetas: np.ndarray) -> np.ndarray:
+        """(groups, width): what makes the residuals of `thetas` from the shifted columns."""
+        return self.shifted(np.insert(-thetas, -1, 1, axis=1))
+
+    def shifted(self, vectors: np.ndarray) -> np.ndarray:
+        """Multipliers (groups, width) of the raw columns, as those of the shifted ones."""
+        level = vectors[:, -1] + (vectors * self.shifts).sum(axis=1)
+        return np.column_stack([vectors[:, :-1], level])
+
+    def of(self, groups: Any) -> "GramStack":
+        return GramStack(*(own[groups] for own in self))
+
+    def factor(self, group: int) -> tuple[np.ndarray, np.ndarray]:
+        """F with F'F the group's `crosses`, and the norms of its columns' rounding."""
+        factor, root = self.factors[group], np.sqrt(self.crosses[group, -1, -1])
+        return factor * (root / np.linalg.norm(factor[:, -1])), self.roundings[group] * root
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return iter(vars(self).values())
@@ -132,16 +95,23 @@ def _run(
     progress: Advance | None = None,
 ) -> Smoothed:
     n_groups, choose = len(grams.counts), criterion is not None and len(plan.diagonals) > 0
-    thetas, penalties = np.empty((n_groups, plan.width)), np.empty((n_groups, len(plan.order)))
+    thetas, penalties = np.zeros((n_groups, plan.width)), np.empty((n_groups, len(plan.order)))
     result = (log_weights, thetas, penalties, edfs, reports := np.empty((n_groups, 3)))
     q = len(plan.stated)
     cost = n_groups * plan.width**2 * (5 + plan.width / 100)
     step_cost = n_groups * q**2 * (10 + q / 20)
     split = Split(0, n_groups, step_cost) if shared and choose else None
 
+    reduced = None
+    if grams.factors.size:
+        plan = plan.for_factors
+
+        def reduced(g: int) -> Reduction | None:
+            return reduce_factor(plan, *grams.factor(g)).squared() if grams.has_factor(g) else None
+
     def work(slot: int, first: int, last: int) -> None:
         smoother = Smoother(
-            plan, grams, result, criterion == "gcv", split, known_scale or 0.0, run_split
+            plan, grams, reduced, result, criterion == "gcv", split, known_scale or 0.0, run_split
         )
         smoother.solve(first, last, choose)
         if progress:
@@ -183,12 +153,19 @@ def coordinate_edfs(plan: Plan, grams: GramStack, smoothed: Smoothed) -> np.ndar
 
 
 @single_threaded_blas()
-def posterior_root(plan: Plan, cross: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+def posterior_root(plan: Plan, grams: GramStack, group: int, penalties: np.ndarray) -> np.ndarray:
     """B (width, rank) for one group: BB' is the inverse system, on the Gram's shifted columns.
 
     The noise variance times BB' is the coefficients' posterior covariance. The target's row is 0.
     """
-    active = np.isfinite(penalties)
+    if grams.has_factor(group):
+        own = reduce_factor(plan.for_factors, *grams.factor(group))
+        active, scale = own.coordinates[:-1], own.scale[:-1]
+        rows = [own.matrix[:-1, :-1], np.diag(np.sqrt(penalties[active]) * scale)]
+        # Solved column by column, so that it is R times the inverse that is accurate.
+        inverse = solve_triangle(qr_triangle(np.vstack(rows)), np.eye(len(active)))
+        return plan.transform()[:, active] * scale @ inverse
+    active, cross = np.isfinite(penalties), grams.crosses[group]
     transform = plan.transform()[:, active]
     system = transform.T @ cross @ transform + np.diag(penalties[active])
     triangle, failed = lapack.dpotrf(system)

@@ -11,9 +11,9 @@ import numpy as np
 from ..._kernels.basis import Basis
 from ..._kernels.terms import place_of
 from ...data.memory import require_memory
-from ...effects import Factor, Linear
-from ...solvers.smoothing import Plan
-from .mixing import Lines
+from ...effects import Factor, Linear, Spline
+from ...solvers.plan import Plan
+from .lines import Lines
 from .sample import Sample
 from .scaling import Scaling
 from .specification import Specification
@@ -118,22 +118,32 @@ class Layout:
             for term, bases in enumerate(self.bases, 1)
             if spectra[term].basis is None and all(basis.width == 1 for basis in bases)
         ]
-        return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge, disjoint)
+        # An intercept with a penalty cannot take the columns' means, and is a line like any other.
+        lines = [0] if ridge or spectra[0].weights != (0,) else []
+        lines += [term for term, effect in enumerate(effects) if type(effect) is Linear]
+        return Plan(self.width, list(zip(firsts, spectra, strict=True)), ridge, disjoint, lines)
 
     @cached_property
     def lines(self) -> Lines:
-        plan = self.plan
-        lines = {t: e for t, e in enumerate(self.spec.effects) if type(e) is Linear}
-        terms = [term for term in lines if plan.has_free_directions(term + 1)]
-        found = [(t, i, source) for t in terms for i, source in enumerate(lines[t].inputs())]
-        centres, scales = self.scaling.of([source for _, _, source in found])
-        return Lines(
-            terms,
-            np.array([self.columns[t].start + i for t, i, _ in found], np.intp),
-            np.array([plan.coordinates[t + 1].start + i for t, i, _ in found], np.intp),
-            np.abs(centres * scales * [lines[t].scale for t, _, _ in found]),
-            plan.has_free_directions(0),
-        )
+        plan, origins = self.plan, np.zeros((len(self.survey.groups), self.width))
+        for effect, columns in zip(self.spec.effects, self.columns, strict=True):
+            if type(effect) is Linear and effect.normalize:
+                centres, scales = self.scaling.of(effect.inputs())
+                origins[:, columns] = np.abs(centres * scales * effect.scale)
+        return Lines(plan, origins, self._condition_numbers)
+
+    def _condition_numbers(self) -> np.ndarray:
+        """For each column, of the eigenproblem that gave its term's unpenalized directions."""
+        found = np.ones(self.width)
+        for term, (_, spectrum) in enumerate(self.plan.terms[1:]):
+            if spectrum.basis is not None and self.plan.has_free_directions(term + 1):
+                values = [own[own > 0] for own in spectrum.diagonals if own.any()]
+                ratio = max((own.max() / own.min() for own in values), default=1.0)
+                # These decompose their penalties' roots.
+                margins = self.spec.effects[term].margins()
+                from_roots = all(isinstance(each, Spline | Factor | Linear) for each in margins)
+                found[self.columns[term]] = np.sqrt(ratio) if from_roots else ratio
+        return found
 
     def with_own_mean_levels(self, coefs: np.ndarray, crosses: np.ndarray) -> np.ndarray:
         """`coefs` (groups, ..., columns), with each factor's mean effect over a group's own levels.

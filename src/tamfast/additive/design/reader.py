@@ -1,14 +1,11 @@
 """A layout opened on a table, as a source of the design's rows."""
 
-import copy
-
 import numpy as np
 
 from ..._kernels.terms import TermRows
 from ...data.labels import Labels
 from ...effects import Factor
 from .layout import Layout
-from .mixing import no_mixing
 from .survey import require_same_times
 from .table import Table
 
@@ -27,16 +24,7 @@ class Reader:
         if table.group_labels is not None:
             name = "column " + ", ".join(map(repr, spec.group_columns))
             self.group_labels = table.coded(table.group_labels, survey.groups, name, "group")
-        self.mixing = no_mixing(len(survey.groups))
         self.groups = None if self.group_labels is None else self.group_labels.groups()
-
-    def mixed(self, mixing: np.ndarray) -> "Reader":
-        """A reader whose `rows`, of every term, have their lines mixed."""
-        if not mixing.size:
-            return self
-        reader = copy.copy(self)
-        reader.mixing = np.ascontiguousarray(mixing)
-        return reader
 
     def rows(
         self,
@@ -53,12 +41,9 @@ class Reader:
         scales = prediction_scales if predicting else scales
         columns = [table.labels[c].codes if factor else table.numbers[c] for c, _, factor in inputs]
         lookups = [self._lookup(term, factor) if factor else None for _, term, factor in inputs]
-        rows = TermRows(
+        return TermRows(
             bases, columns, lookups, centres, scales, table.n_rows, targets, weights, self.groups
         )
-        if self.mixing.size:
-            rows.mix(layout.lines.columns, self.mixing)
-        return rows
 
     def _lookup(self, term: int, factor: Factor) -> np.ndarray:
         """(1 or groups, the table's codes): the factor's input for each label."""

@@ -9,6 +9,7 @@ from ...data.arrays import is_frame
 from ...data.chunks import naming
 from ...data.frames import Frame, require_equal_lengths
 from ...data.progress import progress_bar
+from ...solvers.smoothing import GramStack
 from ..design.layout import Layout
 from ..design.reader import Reader
 from ..design.sample import Sample
@@ -16,7 +17,7 @@ from ..design.specification import Specification
 from ..design.survey import Survey, survey_of
 from ..design.table import Table
 from .fitted import Fitted
-from .group_sums import add_rows, added, summed
+from .group_sums import add_rows, sum_parts
 from .solving import solve_sums
 
 # Bounds the label codes and the order of groups, which take 12 bytes a row or more.
@@ -99,8 +100,8 @@ def fit_source(spec: Specification, source: Any, sample_weight: Any, progress: b
     layout = Layout.learn(
         spec, survey, lambda scaling: merged("Sampling", scaling.draw, Sample.merged)
     )
-    sums = fold("Summing", lambda sums, table: add_rows(sums, Reader(layout, table)))
-    if layout.lines.may_have_lost_digits(sums):
-        mixing = sums.mixing
-        sums = merged("Summing", lambda table: summed(Reader(layout, table).mixed(mixing)), added)
-    return solve_sums(layout, sums, progress)
+
+    def read(checks: bool) -> GramStack:
+        return fold("Summing", lambda sums, table: add_rows(sums, Reader(layout, table), checks))
+
+    return solve_sums(layout, sum_parts(layout.lines, read), progress)

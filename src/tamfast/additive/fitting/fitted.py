@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ...data import passes
-from ...solvers.smoothing import Smoothed, coordinate_edfs
+from ...solvers.smoothing import GramStack, Smoothed, coordinate_edfs
 from ..design.layout import Layout
-from ..design.mixing import GroupSums
 from ..design.reader import Reader
 
 
@@ -17,12 +16,11 @@ class Fitted:
     """Never changed, so that a model is updated by replacing it, or not at all.
 
     For a reweighted family, `sums` are those of the last working model, so it also keeps the
-    `row_means` of the design under the user's weights. The lines of both are under the mixing,
-    and the coefficients are not.
+    `row_means` of the design under the user's weights.
     """
 
     layout: Layout
-    sums: GroupSums
+    sums: GramStack
     smoothed: Smoothed
     row_means: np.ndarray | None = None
 
@@ -39,7 +37,7 @@ class Fitted:
         means, ones = self.row_means, self.sums.crosses[:, -1]
         if means is None:
             means = (self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1))[:, :-2]
-        return self.layout.lines.unmixed_values(means, self.sums.mixing)
+        return means
 
     @cached_property
     def term_means(self) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...data.chunks import naming
+from ...solvers.smoothing import GramStack
 from ..design.layout import Layout
-from ..design.mixing import GroupSums
 from ..design.reader import Reader
 from ..design.survey import Survey, positions, survey_of
 from ..design.table import Table
-from .group_sums import add_rows, merge_groups, sum_groups
+from .group_sums import add_rows, merge_groups
 from .periods import Periods, rolling_merges
 from .solving import solve_sums
 from .updating import extended_survey, faded, groups_with_rows, over_groups
@@ -21,7 +21,7 @@ from .updating import extended_survey, faded, groups_with_rows, over_groups
 
 class _Window(NamedTuple):
     survey: Survey  # Says which levels have rows in which groups.
-    sums: GroupSums
+    sums: GramStack
 
 
 class History:
@@ -31,7 +31,7 @@ class History:
         self._table, self._periods, self._first, self._stop = table, periods, first, stop
         initial = table.take(periods.rows(first, stop))
         layout = Layout.of_table(initial)
-        fitted = solve_sums(layout, sum_groups(Reader(layout, initial)))
+        fitted = solve_sums(layout, add_rows(None, Reader(layout, initial)))
         # Later groups and declared levels get their places now, and no weight until they have rows.
         whole = survey_of(table)
         whole.ranges[...] = np.inf, -np.inf
@@ -60,18 +60,28 @@ class History:
             )
 
     def rolling(self) -> Iterator[_Window]:
+        """Checking every merge is dear, so it starts with the first window that leaves a doubt."""
+        first = self._first
+        for window in self._merged_windows(first, False):
+            if self._layout.lines.doubt(window.sums):
+                break
+            first += 1
+            yield window
+        yield from self._merged_windows(first, True)
+
+    def _merged_windows(self, first: int, checks: bool) -> Iterator[_Window]:
         def summarize(period: int) -> _Window:
             # Each period has its own shift, so that an outlier takes its rounding with it.
             reader = self._open(period, self._blank)[0]
-            return _Window(reader.layout.survey, sum_groups(reader))
+            return _Window(reader.layout.survey, add_rows(None, reader, checks))
 
         def merge(older: _Window, newer: _Window) -> _Window:
             return _Window(
                 older.survey.extended(newer.survey),
-                merge_groups(self._layout.lines, older.sums, newer.sums),
+                merge_groups(self._layout.lines, checks, older.sums, newer.sums),
             )
 
-        return rolling_merges(summarize, merge, self._first, self._stop - self._first)
+        return rolling_merges(summarize, merge, first, self._stop - self._first)
 
     def forecast(self, window: _Window, inputs: Table, rows: np.ndarray, out: np.ndarray) -> None:
         """Fills `out` at those of `rows` whose group the window has seen."""

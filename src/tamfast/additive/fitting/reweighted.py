@@ -1,6 +1,7 @@
 """Fitting an additive model whose family is not Gaussian."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from ...solvers.reweighting.loop import Outcome, conclude, iterate, reweight
 from ...solvers.reweighting.losses import QuantileLoss, open_loss
 from ...solvers.reweighting.observations import Observations
 from ...solvers.reweighting.smoothing_step import SmoothingStep, working_sums
-from ...solvers.smoothing import smooth
-from ..design.mixing import GroupSums
+from ...solvers.reweighting.working import SummedModel, WorkingModel
+from ...solvers.row_factors import row_factors
+from ...solvers.smoothing import GramStack, Smoothed, smooth
+from ...solvers.triangles import column_norms, qr_triangle
+from ..design.lines import Lines
 from ..design.reader import Reader
 from .fitted import Fitted
 
@@ -21,11 +25,67 @@ _TOLERANCE, _MOST_PASSES = 1e-9, 300
 _NARROWEST_CORNER, _PRECISION = 1e-5, 1e-6
 
 
+class _FactoringStep(SmoothingStep):
+    """Reads the working rows of the `groups` again at each step, for their factors."""
+
+    def __init__(self, lines: Lines, groups: list[int], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._lines, self._groups = lines, groups
+
+    def solve(self, model: SummedModel, which: np.ndarray) -> np.ndarray:
+        self._model, self._factors = model, row_factors(model.rows, model.shifts, self._groups)
+        return super().solve(model, which)
+
+    def _smooth(self, sums: GramStack, *arguments: Any) -> Smoothed:
+        is_working = sums.crosses is self._model.crosses
+        factors = self._factors if is_working else self._expected_factors(sums)
+        return super()._smooth(self._with(sums, factors), *arguments)
+
+    def sums_of(self, model: WorkingModel) -> GramStack:
+        return self._with(working_sums(model), row_factors(model.rows, model.shifts, self._groups))
+
+    def _expected_factors(self, sums: GramStack) -> list[np.ndarray]:
+        """Of `SummedModel.expected_crosses`: the user's weights, and the same gradient."""
+        model, factors = self._model, []
+        plain = row_factors(model.data.rows, sums.shifts, self._groups)
+        for g, working, factor in zip(self._groups, self._factors, plain, strict=True):
+            assert model.thetas is not None
+            residual = sums.of([g]).residual_vectors(model.thetas[[g]])[0]
+            factor *= np.sqrt(model.working_weights[g] / model.total_weights[g])
+            factor[:, -2] = 0
+            units = np.where(factor.any(axis=0), column_norms(factor), np.inf)
+            gradient = working.T @ (working @ residual)
+            gain = np.linalg.lstsq((factor / units).T, gradient / units, 1e-13)[0]
+            factor[:, -2] = gain - factor @ residual
+            rest = np.zeros(len(factor))
+            rest[-2] = np.sqrt(max(model.squared_residuals()[g] - gain @ gain, 0))
+            factors.append(qr_triangle(np.vstack([factor, rest])))
+        return factors
+
+    def _with(self, sums: GramStack, factors: list[np.ndarray]) -> GramStack:
+        if not factors:
+            return sums
+        own, crosses, shifts = np.array(factors), sums.crosses.copy(), sums.shifts.copy()
+        if self.plan.has_free_directions(0):
+            # The response was shifted by an intercept that may cancel vast effects of levels.
+            ones = own[..., -1]
+            means = (ones * own[..., -2]).sum(axis=1) / (ones**2).sum(axis=1)
+            own[..., -2] -= means[:, None] * ones
+            shifts[self._groups, -2] += means
+        every = np.zeros_like(crosses)
+        every[self._groups], crosses[self._groups] = own, own.swapaxes(1, 2) @ own
+        sums = sums._replace(crosses=crosses, shifts=shifts)
+        return sums._replace(factors=every, roundings=self._lines.roundings(sums))
+
+
 @single_threaded_blas()
-def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
+def fit_reweighted(
+    reader: Reader, progress: Advance, factored: list[int]
+) -> tuple[Fitted, Outcome]:
     """The last working model, solved exactly, and the outcome that has the coefficients.
 
-    Its sums are those of the expected information at these coefficients.
+    Its sums are those of the expected information at these coefficients. The `factored` groups are
+    those whose lines need more digits than cross-products keep.
     """
     layout, table = reader.layout, reader.table
     spec, plan = layout.spec, layout.plan
@@ -51,8 +111,15 @@ def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
 
     loss, scale = open_loss(data, spec.family), spec.family.known_scale
     loss.precision = _PRECISION
-    step = SmoothingStep(
-        plan, rows.n_problems, spec.criterion, spec.shared_smoothing, scale, on_pass
+    step = _FactoringStep(
+        layout.lines,
+        factored,
+        plan,
+        rows.n_problems,
+        spec.criterion,
+        spec.shared_smoothing,
+        scale,
+        on_pass,
     )
     if isinstance(loss, QuantileLoss):
         # Choosing weights needs a curvature, so it is done while many rows are in the corner.
@@ -62,8 +129,7 @@ def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
     if isinstance(loss, QuantileLoss):
         loss.narrowest, step.criterion, step.is_shared = _NARROWEST_CORNER, None, False
         outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
-    grams = working_sums(conclude(loss, outcome))
-    sums = GroupSums(**vars(grams), mixing=reader.mixing)
+    sums = step.sums_of(conclude(loss, outcome))
     smoothed = smooth(plan, sums, None, log_weights=step.log_weights)
     ones = np.eye(1, rows.width, rows.width - 1)
     totals = np.vstack([passes.product(rows, ones, None, g)[0] for g in range(rows.n_problems)])

@@ -8,9 +8,8 @@ import numpy as np
 
 from ...data.labels import sort_levels
 from ...effects import Factor
-from ...solvers.smoothing import Smoothed
+from ...solvers.smoothing import GramStack, Smoothed
 from ..design.layout import Layout
-from ..design.mixing import GroupSums
 from ..design.reader import Reader
 from ..design.survey import Survey, positions, survey_of
 from ..design.table import Table
@@ -44,14 +43,17 @@ def groups_with_rows(survey: Survey, groups: list[Any]) -> np.ndarray:
     return np.less(positions(groups, survey.groups), len(survey.groups))
 
 
-def faded(sums: GroupSums, has_news: np.ndarray, forget: float) -> GroupSums:
+def faded(sums: GramStack, has_news: np.ndarray, forget: float) -> GramStack:
     """With the weights and counts of the groups that have new rows multiplied by `forget`."""
     if forget == 1:
         return sums
-    factors = np.where(has_news, forget, 1.0)
-    crosses = sums.crosses * factors[:, None, None]
-    counts, totals = sums.counts * factors, sums.total_weights * factors
-    return sums._replace(crosses=crosses, counts=counts, total_weights=totals)
+    kept = np.where(has_news, forget, 1.0)
+    return sums._replace(
+        crosses=sums.crosses * kept[:, None, None],
+        counts=sums.counts * kept,
+        total_weights=sums.total_weights * kept,
+        factors=sums.factors * np.sqrt(kept)[:, None, None],
+    )
 
 
 def _placed(values: np.ndarray, at: Any, others: np.ndarray) -> np.ndarray:
@@ -59,15 +61,14 @@ def _placed(values: np.ndarray, at: Any, others: np.ndarray) -> np.ndarray:
     return others
 
 
-def over_groups(fitted: Fitted, groups: list[Any]) -> tuple[GroupSums, np.ndarray]:
+def over_groups(fitted: Fitted, groups: list[Any]) -> tuple[GramStack, np.ndarray]:
     """The sums and log weights with room for new groups, which take the others' median weights."""
     known, log_weights = fitted.layout.survey.groups, fitted.smoothed.log_weights
     if len(groups) == len(known):
         return fitted.sums, log_weights
     at, count = positions(known, groups), len(groups)
     blank = [np.zeros((count, *own.shape[1:])) for own in fitted.sums]
-    blank[-1] += np.eye(fitted.sums.mixing.shape[1])
-    sums = GroupSums(*(_placed(own, at, new) for own, new in zip(fitted.sums, blank, strict=True)))
+    sums = GramStack(*(_placed(own, at, new) for own, new in zip(fitted.sums, blank, strict=True)))
     return sums, _placed(log_weights, at, np.tile(np.median(log_weights, axis=0), (count, 1)))
 
 
@@ -82,7 +83,7 @@ def updated(fitted: Fitted, table: Table, forget: float, resmooth: bool) -> Fitt
     sums = add_rows(faded(sums, has_news, forget), Reader(layout, table))
     if resmooth or has_news.all() or len(groups) > len(fitted.sums.counts):
         return solve_sums(layout, sums, keep=None if resmooth else log_weights)
-    changed = GroupSums(*(own[has_news] for own in sums))
+    changed = sums.of(has_news)
     new, old = solve_sums(layout, changed, keep=log_weights[has_news]).smoothed, fitted.smoothed
     names = [field.name for field in fields(Smoothed)]
     parts = (_placed(getattr(new, name), has_news, getattr(old, name).copy()) for name in names)

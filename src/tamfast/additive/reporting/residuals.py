@@ -21,17 +21,18 @@ from .uncertainty import Uncertainty
 
 def _fitted_rss(fitted: Fitted) -> tuple[float, float]:
     """What the sums give at the coefficients, and the rounding of its root."""
-    crosses, shifts, thetas = fitted.sums.crosses, fitted.sums.shifts, fitted.smoothed.thetas
-    lines = fitted.layout.lines
-    residual = lines.residual_coefs(fitted.sums, thetas)
-    rss = np.einsum("gi,gij,gj->g", residual, crosses, residual).clip(0).sum()
+    sums, crosses, shifts = fitted.sums, fitted.sums.crosses, fitted.sums.shifts
+    residual = sums.residual_vectors(fitted.smoothed.thetas)
+    parts = np.einsum("gi,gij,gj->g", residual, crosses, residual).clip(0)
     sizes = np.sqrt(crosses.diagonal(axis1=1, axis2=2) + crosses[:, -1, -1:] * (1e-7 * shifts) ** 2)
+    errors = 1e-7 * np.abs(residual * sizes).sum(axis=1)
+    for group in sums.factored:
+        factor, roundings = sums.factor(group)
+        parts[group] = np.sum((factor @ residual[group]) ** 2)
+        errors[group] = np.abs(residual[group]) @ roundings
     # A reweighted family's sums may be those of the step before the last.
-    lag = 0 if fitted.layout.spec.family.is_gaussian else 1e-4 * np.sqrt(rss)
-    # Lines that needed mixing cancel in a prediction, and leave their rounding.
-    raw = lines.unmixed_values(np.hypot(sizes, sizes[:, -1:] * shifts), fitted.sums.mixing)
-    lag += 1e-14 * np.abs(raw * np.pad(thetas, [(0, 0), (0, 1)]))[:, lines.columns].sum()
-    return rss, lag + 1e-7 * float(np.linalg.norm(np.abs(residual * sizes).sum(axis=1)))
+    lag = 0 if fitted.layout.spec.family.is_gaussian else 1e-4 * np.sqrt(parts.sum())
+    return parts.sum(), lag + float(np.linalg.norm(errors))
 
 
 class Residuals:

@@ -42,22 +42,24 @@ class Uncertainty:
         roots = np.zeros((n_groups, np.isfinite(penalties).sum(axis=1).max(), len(columns)))
 
         def fill(group: int) -> None:
-            root = posterior_root(plan, sums.crosses[group], penalties[group])
+            root = posterior_root(plan, sums, group, penalties[group])
             roots[group, : root.shape[1]] = root[columns].T
 
         map_in_threads(fill, list(range(n_groups)), n_groups * plan.width**3 / 5)
+        crosses, factored = sums.crosses, sums.factored
+        if factored:
+            # So that they are regular on the directions that only a factor could keep.
+            crosses = crosses.copy()
+            crosses[factored] *= 1 + 1e-13 * np.eye(plan.width)
         with single_threaded_blas():
-            probes = probe_terms(plan, sums, penalties)
-        lines, mixing = self._layout.lines, sums.mixing
+            probes = probe_terms(plan, sums._replace(crosses=crosses), penalties)
 
         def reported(coefs: np.ndarray) -> np.ndarray:
-            coefs = self._layout.with_own_mean_levels(coefs, sums.crosses)
-            return lines.unmixed_coefs(coefs, mixing)
+            return self._layout.with_own_mean_levels(coefs, sums.crosses)
 
         if probes is not None:
             probes = reported(probes.take(columns, axis=2))
-        shifts = lines.unmixed_values(sums.shifts.take(columns, axis=1), mixing)
-        return Posterior(reported(roots), shifts, probes)
+        return Posterior(reported(roots), sums.shifts.take(columns, axis=1), probes)
 
     @cached_property
     def is_aliased(self) -> np.ndarray:
@@ -68,9 +70,9 @@ class Uncertainty:
         layout = self._layout
         found = np.delete(self._sums.crosses.diagonal(axis1=1, axis2=2) == 0, -2, axis=1)
         found &= ~self.posterior.roots.any(axis=1)
-        found[:, layout.lines.columns] = np.isinf(
-            self._smoothed.penalties[:, layout.lines.coordinates]
-        )
+        lines = layout.lines
+        is_dropped = np.isinf(self._smoothed.penalties[:, lines.coordinates])
+        found[:, lines.columns.clip(max=layout.width - 2)] |= is_dropped
         return found
 
     @cached_property
@@ -82,10 +84,4 @@ class Uncertainty:
     @cached_property
     def p_values(self) -> np.ndarray:
         """(groups, terms)."""
-        plan, penalties = self._layout.plan, self._smoothed.penalties
-        lines, sums = self._layout.lines, self._sums
-        p_values = term_p_values(plan, sums.crosses, penalties, self.noise)
-        for term in lines.terms if sums.mixing.size else ():
-            crosses = lines.crosses_apart(sums, self._layout.columns[term])
-            p_values[:, term] = term_p_values(plan, crosses, penalties, self.noise)[:, term]
-        return p_values
+        return term_p_values(self._layout.plan, self._sums, self._smoothed.penalties, self.noise)

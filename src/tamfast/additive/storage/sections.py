@@ -11,9 +11,8 @@ import numpy as np
 
 from ...data.labels import sort_levels
 from ...effects import Effect
-from ...solvers.smoothing import smooth
+from ...solvers.smoothing import GramStack, smooth
 from ..design.layout import Layout
-from ..design.mixing import GroupSums, no_mixing
 from ..design.specification import Specification
 from ..design.survey import EVERY_ROW, Survey
 from ..fitting.fitted import Fitted
@@ -102,8 +101,8 @@ def fit_section(fitted: Fitted) -> Section:
         "residual_sums_of_squares": smoothed.rss,
         "converged": smoothed.converged.tolist(),
     }
-    if sums.mixing.size:
-        section["mixing"] = sums.mixing
+    if sums.factors.size:
+        section["factors"] = sums.factors[..., order]
     if fitted.row_means is not None:
         section["column_means"] = fitted.row_means[:, order[:-2]]
     return section
@@ -145,18 +144,15 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
     def per_group(name: str, *shape: int, least: float = -np.inf) -> np.ndarray:
         return _numbers(fit[name], name, n_groups, *shape, least=least)
 
-    mixing = no_mixing(n_groups)
-    if "mixing" in fit:
-        unit = np.eye(len(layout.lines.columns))
-        mixing = per_group("mixing", *unit.shape)
-        _require((np.tril(mixing) == unit).all(), "'mixing' must be unit upper triangular")
-    sums = GroupSums(
+    sums = GramStack(
         fit["cross_products"].take(back, axis=1).take(back, axis=2),
         per_group("shifts", layout.width).take(back, axis=1),
         per_group("row_counts", least=0),
         per_group("total_weights", least=0),
-        mixing,
     )
+    if "factors" in fit:
+        factors = per_group("factors", layout.width, layout.width).take(back, axis=2)
+        sums = sums._replace(factors=factors, roundings=layout.lines.roundings(sums))
     log_weights = per_group("log_smoothing_weights", len(layout.plan.diagonals))
     # What depends on the solver's own coordinates is not stored, but found again.
     smoothed = replace(

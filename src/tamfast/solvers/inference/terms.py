@@ -9,8 +9,10 @@ rule of Liu and Xie (2020) joins these. A term with equal penalties, or none, ha
 import numpy as np
 
 from ...data.threads import Split, single_threaded_blas
-from ..smoothing import Plan
-from ..triangles import invert_triangle
+from ..factored import scaled_coordinates
+from ..plan import Plan
+from ..smoothing import GramStack
+from ..triangles import invert_triangle, qr_triangle
 from .noise import Noise
 
 # Added to a unit diagonal, it lets Cholesky pass through dependent coordinates.
@@ -21,7 +23,7 @@ def _roughness(plan: Plan) -> np.ndarray:
     """Each coordinate's penalty, with weights that do not depend on the data."""
     roughness = np.zeros(len(plan.order))
     relative = plan.diagonals / plan.diagonals.max(axis=1, initial=1e-300, keepdims=True)
-    roughness[plan.order[-1 - len(plan.stated) : -1]] = plan.stated + relative.sum(axis=0)
+    roughness[plan.penalized] = plan.stated + relative.sum(axis=0)
     return roughness
 
 
@@ -57,6 +59,22 @@ def _gains(
     return gains * is_new, is_new
 
 
+def _gains_by_factor(
+    scaled: tuple[np.ndarray, ...], penalties: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """As `_gains`, from one group's `scaled_coordinates`. Their rounding serves as the ridge."""
+    columns, roundings, scale = scaled
+    others = np.setdiff1d(np.flatnonzero(np.isfinite(penalties)), own)
+    order = np.concatenate([others, own, [-1]])
+    added = roundings[order] / 3
+    ridge = added[:-1, None].copy()
+    added[: len(others)] += np.sqrt(penalties[others]) * scale[others]
+    triangle = qr_triangle(np.vstack([columns[:, order], np.diag(added)]))
+    parts = ridge * invert_triangle(triangle[:-1, :-1])[:, len(others) :]
+    is_new = np.einsum("ij,ij->j", parts, parts) < 0.5
+    return (triangle[len(others) : -1, -1] / scale[-1]) ** 2 * is_new, is_new
+
+
 @np.errstate(all="ignore")
 def _joined_tests(
     gains: np.ndarray, dfs: np.ndarray, variance: np.ndarray, noise_df: np.ndarray
@@ -73,22 +91,27 @@ def _joined_tests(
 
 
 @single_threaded_blas()
-def term_p_values(
-    plan: Plan, crosses: np.ndarray, penalties: np.ndarray, noise: Noise
-) -> np.ndarray:
+def term_p_values(plan: Plan, sums: GramStack, penalties: np.ndarray, noise: Noise) -> np.ndarray:
     """(groups, terms after the intercept), of each term being zero. NaN if it adds no direction."""
     transform, roughness, terms = plan.transform(), _roughness(plan), plan.coordinates[1:-1]
+    crosses = sums.crosses
     out = np.full((len(crosses), len(terms)), np.nan)
 
     def work(slot: int, first: int, last: int) -> None:
         groups = slice(first, last)
         products = transform.T @ crosses[groups] @ transform
         squares = crosses[groups].diagonal(axis1=1, axis2=2) @ transform**2
+        factored = (
+            [g for g in range(first, last) if sums.has_factor(g)] if sums.factors.size else []
+        )
+        scaled = [scaled_coordinates(transform, *sums.factor(g)) for g in factored]
         for term, span in enumerate(terms):
             own = span.start + np.argsort(roughness[span], kind="stable")
             if len(own):
                 ends = np.array(_nested_sizes(roughness[own])) - 1
                 gains, is_new = _gains(products, squares, penalties[groups], own)
+                for g, each in zip(factored, scaled, strict=True):
+                    gains[g - first], is_new[g - first] = _gains_by_factor(each, penalties[g], own)
                 nested = gains.cumsum(axis=1)[:, ends], is_new.cumsum(axis=1)[:, ends]
                 out[groups, term] = _joined_tests(
                     *nested, noise.variance[groups, None], noise.df[groups, None]
