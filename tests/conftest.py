@@ -34,3 +34,10 @@ def ctrl_c_is_heard():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def no_room_for_a_gram(monkeypatch):
+    """Sparse designs of any size take the iterative route."""
+    monkeypatch.setattr("tamfast.solvers.least_squares.iterative._SMALL_ORDER", 0)
+    monkeypatch.setattr("tamfast.solvers.least_squares.iterative.spare_bytes", lambda needed: -1)

@@ -225,5 +225,31 @@ def test_hostile_problems_match_exact_arithmetic(part):
     assert not [wrong for seed in range(part, N_PROBLEMS, N_PARTS) for wrong in check(seed)]
 
 
+@np.errstate(over="ignore")
+def check_iteration(seed):
+    """As `check`, where a refusal is right if the condition or the columns' sizes are extreme."""
+    p = make_problem(np.random.default_rng(seed))
+    if np.ndim(p.penalty) == 2:
+        p.penalty = p.penalty.diagonal()
+    expected, units, condition, _ = measure(p)
+    try:
+        fit = p.solve(scipy.sparse.csr_array(p.X), p.y, p.weights)
+    except ValueError as error:
+        sizes = np.abs(p.X).max(axis=0)
+        is_easy = condition < 100 and ((sizes > 1e-2) & (sizes < 1e2))[sizes > 0].all()
+        is_clear = "overflow" in str(error) or "too ill-conditioned" in str(error)
+        return [] if is_clear and not is_easy else [(seed, str(error))]
+    errors = np.abs(theta_of(fit) - expected)
+    # Near the cuts, where `measure` gives 1e20, a problem is not judged.
+    is_right = condition > 1e19 or (errors <= 1e-5 * units).all()
+    assert fit.method == "iterative" or p.X.shape[1] == 1
+    return [] if is_right else [(seed, np.nanmax(errors / units))]
+
+
+def test_iteration_is_right_or_refuses(no_room_for_a_gram):
+    seeds = [*range(N_PROBLEMS // 3), 906, 1190, 1898, 4067, 6048, 7571]
+    assert not [wrong for seed in seeds for wrong in check_iteration(seed)]
+
+
 def test_a_long_window_of_repeated_rows_keeps_its_digits():
     assert not check(129618)

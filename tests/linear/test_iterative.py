@@ -8,12 +8,6 @@ import tamfast as tf
 from tamfast.solvers.least_squares import iterative, wide
 
 
-@pytest.fixture
-def no_room_for_a_gram(monkeypatch):
-    monkeypatch.setattr(iterative, "_SMALL_ORDER", 0)
-    monkeypatch.setattr(iterative, "spare_bytes", lambda needed: -1)
-
-
 def scattered(rng, n_rows, n_columns, per_row=5):
     columns = rng.integers(n_columns, size=n_rows * per_row)
     rows = np.arange(n_rows).repeat(per_row)
@@ -75,6 +69,35 @@ def test_wide_repeated_rows_are_not_made_dense(rng, monkeypatch):
     fit = tf.solve(X, y)
     assert (fit.method, fit.rank, fit.degenerate) == ("iterative", -1, True)
     assert_allclose(fit.coef, least_squares(X.toarray(), y)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("n_rows", [40, 400])
+def test_a_ridge_that_is_faint_for_a_timestamp_alone(n_rows, rng, no_room_for_a_gram):
+    X, y = scattered(rng, n_rows, 100)
+    X = np.column_stack([X.toarray(), 1.7e9 + 3e7 * rng.random(n_rows)])
+    fit, expected = (tf.solve(Z, y, 1 / n_rows) for Z in (scipy.sparse.csr_array(X), X))
+    assert fit.method == "iterative"
+    assert_allclose(fit.coef, expected.coef, rtol=1e-5, atol=1e-14)
+
+
+def test_a_weak_direction_gives_way_to_a_factor(rng, monkeypatch):
+    for name in ("_SMALL_ORDER", "_RANK_REVEALING_ORDER", "_WORTH_TRYING"):
+        monkeypatch.setattr(iterative, name, 0)
+    monkeypatch.setattr(iterative, "_products_per_factor", lambda design: 1e4)
+    X, y = scattered(rng, 400, 60)
+    assert tf.solve(X, y).method == "iterative"
+    X = X.toarray()
+    X[:, 0] = X[:, 1] + 1e-7 * X[:, 0]
+    assert_allclose(tf.solve(scipy.sparse.csr_array(X), y).coef, least_squares(X, y)[0], rtol=1e-6)
+
+
+def test_a_quantile_fit_converges_by_iteration(rng, no_room_for_a_gram, monkeypatch):
+    X, y = scattered(rng, 300, 20)
+    expected = tf.glm(X, y, "quantile", 1e-3)
+    monkeypatch.setattr("tamfast.solvers.reweighting.ladder_step._FEW_COLUMNS", 0)
+    fit = tf.glm(X, y, "quantile", 1e-3)
+    assert fit.method == "iterative" and fit.converged
+    assert_allclose(fit.coef, expected.coef, atol=1e-4)
 
 
 def test_fails_clearly(rng, no_room_for_a_gram, monkeypatch):

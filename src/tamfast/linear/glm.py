@@ -81,6 +81,8 @@ def glm(
     )
     data.check_response(family)
     loss, step = open_loss(data, family), LadderStep(design, packed, data.fit_intercept)
+    if family.name == "quantile" and design.is_sparse and not data.is_summed:
+        loss.precision = 1e-6  # Iteration does not resolve a narrower corner.
     # Setting BLAS's threads would be a good part of a small fit.
     is_small = data.pass_cost + design.rows.width**3 < WORTH_A_THREAD
     with nullcontext() if is_small else single_threaded_blas():

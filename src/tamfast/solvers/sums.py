@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._kernels.source import Rows
+from ..data import passes
 from ..data.design import Design
 from .triangles import column_norms, qr_triangle, semidefinite_root
 
@@ -49,6 +51,13 @@ class Sums:
     n_columns: int
     count: float
     is_factor: bool = False
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> "Sums":
+        """The cross-products of one problem, about a shift near its means."""
+        shifts = passes.estimate_shifts(rows)
+        crosses, counts = passes.cross_products(rows, shifts)
+        return cls(shifts[0], crosses[0], rows.n_columns, float(counts[0]))
 
     @property
     def cross(self) -> np.ndarray:

@@ -32,15 +32,12 @@ class _Covariance:
     def __init__(self, design: Design, fit_intercept: bool) -> None:
         self._rows = rows = design.rows
         self.matrix = None
-        read_cost = rows.read_cost
         if (
             rows.width**2 <= max(rows.n_positions * rows.n_nonzero, _SMALL_ORDER**2)
-            and rows.gram_cost <= _PASSES_WORTH_A_GRAM * read_cost
+            and rows.gram_cost <= _PASSES_WORTH_A_GRAM * rows.read_cost
         ):
-            shifts = passes.estimate_shifts(rows)
-            crosses, counts = passes.cross_products(rows, shifts)
-            sums = Sums(shifts[0], crosses[0], rows.n_columns, counts[0])
-            if sums.total_weight > 0 and np.isfinite(crosses).all():
+            sums = Sums.of_rows(rows)
+            if sums.total_weight > 0 and np.isfinite(sums.matrix).all():
                 self.matrix = sums.centred(fit_intercept) / sums.total_weight
                 self.mean, self.diagonal = sums.mean * fit_intercept, self.matrix.diagonal()
                 refuse_underflow(sums.mean, self.diagonal)

@@ -1,4 +1,4 @@
-"""Large sparse designs: conjugate gradients on the normal equations, with no Gram."""
+"""Large sparse designs: whether to iterate in place of a factor, and the answer of iteration."""
 
 from dataclasses import dataclass
 from typing import NoReturn
@@ -12,15 +12,15 @@ from ...data.memory import spare_bytes
 from ...data.threads import single_threaded_blas
 from ..penalty import Packed, Penalty, is_matrix
 from .answer import Answer
+from .conjugate import IllConditioned, NormalEquations
 
-_TOLERANCE = 1e-10
 _MOST_PRODUCTS = 20_000
 # Below the first order a factor is always cheap, and it gives the covariance. Up to the second it
 # is still the better way to the rank of a system that may be singular.
 _SMALL_ORDER, _RANK_REVEALING_ORDER = 1000, 4000
 # Iteration is tried if a factor costs this many products, and given up at twice the factor's cost.
 _WORTH_TRYING = 20
-# A penalty of this share of the diagonal bounds the condition: a small gradient is a small error.
+# A penalty of this share of the diagonal leaves no doubt about the rank.
 _FIRM_PENALTY = 1e-6
 UNKNOWN_RANK = -1
 
@@ -36,64 +36,6 @@ class _Unfactored:
         )
 
     root = edf = condition = _refuse
-
-
-class _OutOfProducts(Exception):
-    pass
-
-
-class _NormalEquations:
-    """(Z'WZ + diag(ridge)) coef = Z'Wy, with a limit on the products of each solve."""
-
-    def __init__(self, columns: CentredSparse, ridge: np.ndarray, most_products: int) -> None:
-        self.columns, self.ridge, self.most_products = columns, ridge, most_products
-        diagonal = columns.squares + ridge
-        self.is_seen = diagonal > 0
-        self.unit_scale = np.where(self.is_seen, diagonal, np.inf) ** -0.5
-        # Under this scaling every iterate, and so the limit, has the least (penalized) norm.
-        self.norm_scale = (ridge / ridge.max()) ** -0.5 if ridge.all() else self.is_seen * 1.0
-
-    def times(self, vector: np.ndarray) -> np.ndarray:
-        return self.columns.product(vector)[0] + self.ridge * vector
-
-    def _step(self, right: np.ndarray, scale: np.ndarray, tolerance: float) -> np.ndarray:
-        from scipy.sparse.linalg import LinearOperator, cg
-
-        def scaled_product(vector: np.ndarray) -> np.ndarray:
-            self._products_left -= 1
-            if self._products_left < 0 or not np.isfinite(vector[0]):
-                raise _OutOfProducts
-            return scale * self.times(scale * vector)
-
-        system = LinearOperator((len(scale),) * 2, scaled_product, dtype=float)
-        return scale * cg(system, scale * right, rtol=tolerance, maxiter=_MOST_PRODUCTS + 1)[0]
-
-    def solve(self, targets: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, float]:
-        """The coefficients and RSS. The recurrence drifts, so the rows confirm the gradient."""
-        self._products_left = self.most_products
-        coef = np.zeros(len(scale))
-        gradient, rss = self.columns.product(coef, targets)
-        units = np.stack([self.is_seen, self.unit_scale])
-        start = np.linalg.norm(gradient * units, axis=1)
-        # With y all but orthogonal to X, the gradient starts near its own rounding error.
-        start = np.maximum(start, 1e-5 * np.sqrt(rss * (units**2 @ self.columns.squares)))
-        if not start.all():
-            return coef, rss
-        for _ in range(6):
-            error = (np.linalg.norm(gradient * units, axis=1) / start).max()
-            if error <= _TOLERANCE:
-                return coef, rss
-            coef -= self._step(gradient, scale, _TOLERANCE / error / 3)
-            gradient, rss = self.columns.product(coef, targets)
-            gradient += self.ridge * coef
-        raise _OutOfProducts
-
-    def is_regular(self) -> bool:
-        """Whether a random vector is recovered from its product: its null part would be lost."""
-        self._products_left = self.most_products
-        probe = np.random.default_rng(0).standard_normal(len(self.ridge)) * self.unit_scale
-        found = self._step(self.times(probe), self.unit_scale, _TOLERANCE / 100)
-        return bool((np.abs(found - probe) <= 1e-5 * self.unit_scale).all())
 
 
 def _factor_order(design: Design) -> int:
@@ -137,9 +79,8 @@ def solve_iteratively(design: Design, problem: int, packed: Packed, fit_intercep
     if answer := _attempt(design, problem, packed, fit_intercept, _MOST_PRODUCTS, False):
         return answer
     raise np.linalg.LinAlgError(
-        "this sparse design is too large to factor, and too ill-conditioned for iteration to "
-        f"reach a relative gradient of {_TOLERANCE:g}; use a larger penalty, or drop nearly "
-        "collinear columns"
+        "this sparse design is too large to factor, and too ill-conditioned for iteration to give "
+        "six digits; use a larger penalty, or drop nearly collinear columns"
     )
 
 
@@ -162,24 +103,19 @@ def _attempt(
         design.check_values()
         return None
     ridge = Penalty(packed, d, total, problem).values
-    is_firm = bool((ridge >= _FIRM_PENALTY * columns.squares).all())
-    if only_if_firm and not is_firm:
+    system = NormalEquations(columns, ridge, int(min(most_products, _MOST_PRODUCTS)))
+    if only_if_firm and system.penalty_share < _FIRM_PENALTY:
         return None
-    system = _NormalEquations(columns, ridge, int(min(most_products, _MOST_PRODUCTS)))
     level = (y[0] + weights @ (y - y[0]) / total) * fit_intercept
     targets = np.ascontiguousarray((y - level).T)
     sizes = np.abs(targets).max(axis=1, keepdims=True).clip(1e-300)
-    # With more columns than rows, a unit diagonal would spread the penalty's one eigenvalue.
-    is_wide = np.count_nonzero(columns.squares) > n - fit_intercept
     try:
-        is_regular = is_firm or (not is_wide and system.is_regular())
-        keeps_norm = not is_regular or (is_wide and ridge.all())
-        scale = system.norm_scale if keeps_norm else system.unit_scale
-        coefs, squares = zip(*(system.solve(one, scale) for one in targets / sizes), strict=True)
-    except _OutOfProducts:
+        is_regular = system.choose_scale(np.count_nonzero(columns.squares) > n - fit_intercept)
+        coefs, squares = zip(*map(system.solve, targets / sizes), strict=True)
+    except IllConditioned:
         return None
     coef, rss = np.array(coefs) * sizes, np.array(squares) * sizes[:, 0] ** 2
-    rank = int(system.is_seen.sum()) if is_regular or ridge.all() else UNKNOWN_RANK
+    rank = int(system.is_seen.sum()) if is_regular else UNKNOWN_RANK
     theta = np.column_stack([coef, level - coef @ columns.mean])
     total_squares = targets**2 @ weights
     return Answer("iterative", theta, rss, _Unfactored(rank), total_squares, columns.mean, total, n)

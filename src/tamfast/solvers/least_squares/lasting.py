@@ -3,7 +3,6 @@
 import numpy as np
 
 from ..._kernels.source import Rows
-from ...data import passes
 from ...data.design import Design
 from ...data.threads import single_threaded_blas
 from ..penalty import Penalty
@@ -16,12 +15,10 @@ from .sparse_offsets import with_offsets_removed
 
 def sum_rows(design: Design) -> Sums:
     """The cross-products of one problem, which may have no rows with weight."""
-    rows = design.rows
-    shifts = passes.estimate_shifts(rows)
-    crosses, counts = passes.cross_products(rows, shifts)
-    if not np.isfinite(crosses[0].diagonal()).all():
+    sums = Sums.of_rows(design.rows)
+    if not np.isfinite(sums.matrix.diagonal()).all():
         design.check_values()
-    return Sums(shifts[0], crosses[0], rows.n_columns, float(counts[0]))
+    return sums
 
 
 def is_sound(sums: Sums, penalty: float = 0.0) -> bool:

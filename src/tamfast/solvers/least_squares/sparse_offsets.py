@@ -5,11 +5,11 @@ and can be read as a dense one, which they do shift.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ..._kernels.source import Rows, SparseRows
-from ...data import passes
 from ...data.arrays import as_csr
 from ...data.design import Design
 from ..sums import Sums
@@ -37,6 +37,6 @@ def with_offsets_removed(
     X, y, weights = design.arrays_of(problem)
     others = np.setdiff1d(np.arange(sums.n_columns), offset)
     rows = SparseRows(as_csr(X[:, others]), np.hstack([X[:, offset].toarray(), y]), weights)
-    shifts = passes.estimate_shifts(rows)
-    shifted = Sums(shifts[0], passes.cross_products(rows, shifts)[0][0], sums.n_columns, sums.count)
+    # The offset columns are read as the first targets.
+    shifted = replace(Sums.of_rows(rows), n_columns=sums.n_columns)
     return summarize(rows, shifted, 0).reordered(np.argsort(np.append(others, offset)))
