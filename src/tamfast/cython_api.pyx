@@ -138,6 +138,7 @@ cdef int coordinate_descent(Py_ssize_t n_columns, const double* xtx, Py_ssize_t 
     cdef coordinate.Descent descent
     cdef coordinate.Net net = coordinate.Net(l1, l2, factors, positive)
     cdef Py_ssize_t j, n_iter, ld = row_stride // <Py_ssize_t>sizeof(double)
+    cdef bint is_blurred = False
     cdef int status = NO_MEMORY
     if not (is_width(n_columns) and row_stride % sizeof(double) == 0 and max_iter > 0
             and is_size(l1) and is_size(l2) and is_size(tol) and are_sizes(factors, n_columns, 1)):
@@ -152,10 +153,15 @@ cdef int coordinate_descent(Py_ssize_t n_columns, const double* xtx, Py_ssize_t 
         coordinate.open_descent(&descent, n_columns, xtx, ld, xty, yty, coef)
         for n_iter in range(max_iter):
             gap[0] = coordinate.iterate(&descent, &net, n_iter == 0)
-            if gap[0] <= tol:
+            is_blurred = not gap[0] > descent.hidden
+            gap[0] += descent.hidden
+            if gap[0] <= tol or is_blurred and descent.is_stationary:
                 break
+            if is_blurred:  # Only the factor's pivots can tell what rounding hides.
+                descent.factor.credit += descent.factor.credit + n_columns * n_columns
         memcpy(coef, descent.coef, n_columns * sizeof(double))
-        status = OK if gap[0] <= tol else NOT_CONVERGED
+        status = (OK if gap[0] <= tol else
+                  INEXACT if is_blurred and descent.is_stationary else NOT_CONVERGED)
     finally:
         coordinate.close_descent(&descent)
         return status

@@ -58,6 +58,12 @@ def test_lasso_meets_its_optimality_conditions(data):
         assert_allclose(pull[~is_zero], alpha * np.sign(theta[:-1][~is_zero]), atol=1e-7)
 
 
+def test_lasso_reports_what_the_covariance_cannot_decide():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 200))
+    with pytest.raises(calls.Untrusted):
+        host.lasso(np.c_[x, x + 1e-8 * z], z + 0.1 * noise, [1e-10])
+
+
 def test_sgd_nears_least_squares(data):
     X, y = data
     for theta in host.sgd(X, y, range(4)):
