@@ -127,7 +127,11 @@ def fit_reweighted(
         loss.narrowest, loss.share = 1.5 / np.cbrt(data.totals.counts), 0.9
     outcome = reweight(loss, step, _TOLERANCE, _MOST_PASSES)
     if isinstance(loss, QuantileLoss):
-        loss.narrowest, step.criterion, step.is_shared = _NARROWEST_CORNER, None, False
+        narrowest = np.full(rows.n_problems, _NARROWEST_CORNER)
+        # Lines that need a factor cancel in every residual, and leave it their rounding.
+        blurs = loss.narrowest * 1e-14 * outcome.model.magnitudes / loss.parameters
+        narrowest[factored] = np.fmax(narrowest, blurs)[factored]
+        loss.narrowest, step.criterion, step.is_shared = narrowest, None, False
         outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
     sums = step.sums_of(conclude(loss, outcome))
     smoothed = smooth(plan, sums, None, log_weights=step.log_weights)
