@@ -56,6 +56,7 @@ TERMS = {
     "f(z, m=2, s=2, period=(1, 4), ap=-2)": [
         (waves(FRAME["z"] * 2 * np.pi / 3, 2), 1e-2 * np.tile([2, 17], 2))
     ],
+    "p(x, deg=3, s=0.5, ap=-2)": [(chebvander(X, 3)[:, 1:], 1e-2 * np.array([2, 3, 4]))],
     "p(x, deg=4, s=1, ap=-2)": [(chebvander(X, 4)[:, 1:], 1e-2 * np.array([2, 5, 10, 17]))],
     "c(kind)": [(DUMMIES, 0)],
     "c(kind, ap=-1, unseen='mean')": [(DUMMIES, 0.1)],

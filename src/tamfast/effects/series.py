@@ -9,8 +9,10 @@ from .arguments import flag, integer, number, period_of
 from .base import Effect, Input, Rules, one_column
 
 
-def _roughness(count: int, smoothness: int) -> np.ndarray:
-    return 1 + np.arange(1.0, count + 1) ** (2 * smoothness)
+def _roughness(count: int, smoothness: float, rules: Rules) -> np.ndarray:
+    # tam-ml cuts the smoothness to a whole number.
+    power = 2 * (int(smoothness) if rules.tam_compatible else smoothness)
+    return 1 + np.arange(1.0, count + 1) ** power
 
 
 class Fourier(Effect):
@@ -32,7 +34,7 @@ class Fourier(Effect):
         **common: Any,
     ) -> None:
         super().__init__(one_column(column, "f()"), **common)
-        self.m, self.s = integer(m, "m", 1, 2**29), int(number(s, "s", 0, 10))
+        self.m, self.s = integer(m, "m", 1, 2**29), number(s, "s", 0, 10)
         self.cyclic, self.period = flag(cyclic, "cyclic"), period_of(period)
 
     @property
@@ -53,7 +55,7 @@ class Fourier(Effect):
         return Harmonics(self.m, 0.5 if self.cyclic else 0.25)
 
     def penalties(self) -> list[np.ndarray]:
-        return [np.tile(_roughness(self.m, self.s), 2)]
+        return [np.tile(_roughness(self.m, self.s, self.rules), 2)]
 
 
 class Polynomial(Effect):
@@ -67,7 +69,7 @@ class Polynomial(Effect):
 
     def __init__(self, column: Any, deg: int = 5, s: int = 0, **common: Any) -> None:
         super().__init__(one_column(column, "p()"), **common)
-        self.deg, self.s = integer(deg, "deg", 1), int(number(s, "s", 0, 10))
+        self.deg, self.s = integer(deg, "deg", 1), number(s, "s", 0, 10)
 
     @property
     def n_coefs(self) -> int:
@@ -77,4 +79,4 @@ class Polynomial(Effect):
         return Chebyshev(self.deg)
 
     def penalties(self) -> list[np.ndarray]:
-        return [_roughness(self.deg, self.s)]
+        return [_roughness(self.deg, self.s, self.rules)]

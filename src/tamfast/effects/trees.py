@@ -46,8 +46,8 @@ class Forest(Effect):
     split_strategy : {"uniform", "quantile"}
         Whether cuts are spread over an input's range or over its training rows.
     sp_alpha : float
-        A leaf with the training weight C has the penalty ``((C + c) / mean(C)) ** -sp_alpha``,
-        where c is the mean weight of a distinct row.
+        A leaf with the training weight C has the penalty ``((C + c) / M) ** -sp_alpha``. Here c is
+        the mean weight of a distinct row, and M the total over `max_leaves` or ``2**max_depth``.
     """
 
     symbol = "t"
