@@ -12,13 +12,4 @@ def quadratic_forms(
     probes: np.ndarray | None,
     out: np.ndarray,
 ) -> None: ...
-def invert_systems(
-    problems: np.ndarray,
-    crosses: np.ndarray,
-    shifts: np.ndarray,
-    penalties: np.ndarray | None,
-    centred: bool,
-    roots: np.ndarray,
-    means: np.ndarray,
-) -> None: ...
 def spread_over_rows(rows: Rows, values: np.ndarray, out: np.ndarray) -> None: ...

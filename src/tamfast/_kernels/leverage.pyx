@@ -1,5 +1,5 @@
 """Each row's quadratic form |C z|^2, where z is the row less a shift and C its problem's root."""
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -167,47 +167,6 @@ def quadratic_forms(Rows rows, ptrdiff_t start, ptrdiff_t stop, shifts, roots, s
         finally:
             close_cursor(&cursor)
             free(work)
-
-
-cdef void invert_system(ptrdiff_t n, double* matrix, ptrdiff_t ld) noexcept nogil:
-    """Overwrites A = LL' with L^-1: elimination on [A, I], with I in the places that A gives up."""
-    cdef ptrdiff_t i, j, k
-    cdef double* top
-    cdef double* row
-    cdef double scale, multiple
-    for k in range(n):
-        top = matrix + k * ld
-        scale, top[k] = 1 / sqrt(top[k]), 1
-        for j in range(n):
-            top[j] *= scale
-        for i in range(k + 1, n):
-            # By symmetry, column k of what is left of A is the end of row k.
-            row, multiple = matrix + i * ld, top[i]
-            row[k] = 0
-            for j in range(n):
-                row[j] -= multiple * top[j]
-        memset(top + k + 1, 0, (n - k - 1) * sizeof(double))
-
-
-def invert_systems(const Py_ssize_t[::1] problems, const double[:, :, ::1] crosses,
-                   const double[:, :] shifts, const double[:, :, :] penalties, bint centred,
-                   double[:, :, ::1] roots, double[:, ::1] means):
-    """Fills in these problems' lower triangular `roots` and, if `centred`, their `means`."""
-    cdef ptrdiff_t at, p, i, j, d = roots.shape[2] - 1, ones = crosses.shape[1] - 1
-    cdef bint is_penalized = penalties is not None
-    cdef double offset = 0
-    with nogil:
-        for at in range(problems.shape[0]):
-            p = problems[at]
-            for i in range(d):
-                if centred:
-                    offset = crosses[p, ones, i] / crosses[p, ones, ones]
-                    means[p, i] = shifts[p, i] + offset
-                for j in range(d):
-                    roots[p, i, j] = crosses[p, i, j] - offset * crosses[p, ones, j]
-                for j in range(d if is_penalized else 0):
-                    roots[p, i, j] += penalties[p, i, j]
-            invert_system(d, &roots[p, 0, 0], d + 1)
 
 
 def spread_over_rows(Rows rows, const double[:] values, out):
