@@ -4,7 +4,7 @@ from libc.stdlib cimport free
 from .blocks cimport read_weighted
 from .columns cimport address, allocate
 from .cursor cimport Cursor
-from .leverage cimport dense_forms, reach_of, sparse_forms
+from .leverage cimport dense_forms, form_block_rows, reach_of, sparse_forms
 from .passes cimport Pass
 from .simd cimport Block
 from .source cimport Rows
@@ -38,7 +38,7 @@ cdef class LeftOut(Pass):
         self.totals, self.out = <double*>address(totals), <double*>address(out)
         self.n_fits, self.n_targets, self.order = len(roots), residuals.shape[1], roots.shape[1]
         self.least_slack, self.total_ld = least_slack, totals.shape[2]
-        self.block_rows, self.calls_blas = 192, True
+        self.block_rows, self.calls_blas = form_block_rows(&rows.source), True
         self.reach = max([reach_of(self.roots + fit * self.order ** 2, self.order, self.order)
                           for fit in range(self.n_fits)])
 

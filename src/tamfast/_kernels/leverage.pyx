@@ -19,14 +19,24 @@ cdef extern from "leverage.h" nogil:
     const Loops* tf_leverage_at(int level)
 
 cdef enum:
-    BLOCK_ROWS = 192
+    # Blocks are whole tiles of rows, and as many as stay in the second-level cache.
+    TILE_ROWS = 24
+    MOST_TILES = 8
+    BLOCK_VALUES = 90_000
     # Rows of the root in one BLAS product. A triangular root costs less the smaller this is.
     SMALLEST_PANEL = 16
-    # A wider block leaves the second-level cache, and BLAS takes over.
-    WIDEST_IN_CACHE = 512
+    # A wider block would be too short to repay reading the root, and BLAS takes over.
+    WIDEST_IN_CACHE = 3750
 
 # Below this share of its diagonal terms, z'C'Cz has cancelled and is taken from C instead.
 cdef double CANCELLED = 1e-6
+
+
+cdef ptrdiff_t form_block_rows(const Source* source) noexcept nogil:
+    cdef ptrdiff_t width = source.width - source.n_sparse, n_tiles = MOST_TILES
+    if width <= WIDEST_IN_CACHE:
+        n_tiles = min(n_tiles, BLOCK_VALUES // (TILE_ROWS * width))
+    return TILE_ROWS * n_tiles
 
 
 cdef ptrdiff_t reach_of(const double* root, ptrdiff_t rank, ptrdiff_t width) noexcept nogil:
@@ -144,7 +154,7 @@ def quadratic_forms(Rows rows, ptrdiff_t start, ptrdiff_t stop, shifts, roots, s
     cdef double* work = NULL
     with nogil:
         try:
-            open_cursor(&cursor, source, BLOCK_ROWS)
+            open_cursor(&cursor, source, form_block_rows(source))
             work = <double*>allocate(
                 sizeof(double) * max(panel * cursor.block_rows, 2 * most_values))
             seek(&cursor, start, stop)

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas
 
 from ...data import passes
 from ...data.design import Design
 from ...data.memory import require_memory
-from ...data.threads import map_in_threads, single_threaded_blas
+from ...data.threads import single_threaded_blas
 from ..least_squares.wide import row_products
+from ..sums import Sums
 from ..triangles import column_norms, power_of_two_near
 from .graded import graded_svd
-from .spectrum import FEW_STRENGTHS, RidgeFits
+from .separate import are_few, solve_each
+from .spectrum import RidgeFits
 
 # Beyond this condition number, ZZ' + strength I keeps fewer than nine digits.
 _MOST_CONDITION = 1e7
@@ -37,25 +39,36 @@ class _Spectrum(NamedTuple):
 
 
 class _Contrasts:
-    """An orthonormal basis H of the directions that the intercept leaves, as a reflection."""
+    """An orthonormal basis H of the directions that the intercept leaves.
+
+    It is the first `rank` columns of a reflection.
+    """
 
     def __init__(self, weights: np.ndarray, fit_intercept: bool) -> None:
-        self.roots, self.n_removed = np.sqrt(weights)[:, None], int(fit_intercept)
+        self.roots, self.fit_intercept = np.sqrt(weights)[:, None], fit_intercept
         self.shares = weights / weights.sum() * fit_intercept
-        self._normal = np.sqrt(self.shares)
-        self._normal[0] += fit_intercept
-        self._normal /= np.sqrt(self._normal[0] or 1)
+        self.rank, self._normal = len(weights) - fit_intercept, np.sqrt(self.shares)
+        self._normal[-1] += fit_intercept
+        self._normal /= np.sqrt(self._normal[-1] or 1)
 
-    def _reflect(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix - np.outer(self._normal, self._normal @ matrix)
+    def reflect(self, matrix: np.ndarray) -> np.ndarray:
+        """Each column, overwriting `matrix` if it is contiguous."""
+        if not (self.fit_intercept and matrix.size):
+            return matrix
+        along = self._normal @ matrix
+        if matrix.flags.f_contiguous:
+            return blas.dger(-1, self._normal, along, a=matrix, overwrite_a=True)
+        return blas.dger(-1, along, self._normal, a=matrix.T, overwrite_a=True).T
 
     def reduce(self, matrix: np.ndarray) -> np.ndarray:
         """H' sqrt(W) matrix."""
-        return self._reflect(matrix * self.roots)[self.n_removed :]
+        return self.reflect(matrix * self.roots)[: self.rank]
 
     def expand(self, matrix: np.ndarray) -> np.ndarray:
         """H matrix."""
-        return self._reflect(np.vstack([np.zeros((self.n_removed, matrix.shape[1])), matrix]))
+        padded = np.zeros((len(self.roots), matrix.shape[1]))
+        padded[: self.rank] = matrix
+        return self.reflect(padded)
 
 
 class _Kernel(NamedTuple):
@@ -111,7 +124,7 @@ def fit_dual(
 
 def _kernel(X: Any, contrasts: _Contrasts) -> _Kernel | None:
     """With X read in place. None if the products are out of range."""
-    columns, origin, products = row_products(X, contrasts.roots, bool(contrasts.n_removed))
+    columns, origin, products = row_products(X, contrasts.roots, contrasts.fit_intercept)
     size = (products.diagonal() * contrasts.roots[:, 0] ** 2).max()
     if not 1e-240 < size < 1e240:
         return None
@@ -131,32 +144,25 @@ def _by_cholesky(
     kernel: _Kernel, contrasts: _Contrasts, targets: np.ndarray, strengths: np.ndarray
 ) -> _Duals | None:
     """Each strength on its own. None if one spectrum is quicker, or if digits would be lost."""
-    m = len(kernel.matrix)
-    if not (len(strengths) <= min(m // 10, FEW_STRENGTHS) and strengths.max() < 1e240):
+    m, n = contrasts.rank, len(contrasts.roots)
+    if not (8 * len(strengths) <= m and are_few(len(strengths), m)):
         return None
-    norm = max(np.abs(kernel.matrix).sum(axis=0).max(), kernel.size)
-
-    def solve(strength: float) -> tuple[np.ndarray, ...] | None:
-        system = np.array(kernel.matrix, order="F")
-        system[np.diag_indices(m)] += strength
-        triangle, failed = lapack.dpotrf(system, lower=True, overwrite_a=True)
-        if failed or not (
-            norm < _MOST_CONDITION * strength
-            or lapack.dpocon(triangle, norm, uplo="L")[0] * _MOST_CONDITION > 1
-        ):
-            return None
-        root = lapack.dtrtri(triangle, lower=True, overwrite_c=True)[0].T
-        duals = targets @ root @ root.T
-        on_rows = contrasts.expand(root)
-        diagonal = np.einsum("ij,ij->i", on_rows, on_rows)
-        rss, edf = ((strength * duals) ** 2).sum(axis=1), m - strength * diagonal.sum()
-        return duals, rss, edf.clip(0), contrasts.expand(duals.T).T / diagonal
-
-    solved = map_in_threads(solve, strengths.tolist(), 0.02 * len(strengths) * m**3)
-    if None in solved:
+    # The kernel stands as the cross-products of m columns with no targets and a weight of 1.
+    cross = np.zeros((m + 1, m + 1))
+    cross[:m, :m], cross[m, m] = kernel.matrix, 1
+    if not (solved := solve_each(Sums(np.zeros(m + 1), cross, m, m), strengths, False)):
         return None
-    duals, rss, edf, errors = map(np.array, zip(*solved, strict=True))
-    return _Duals(duals, kernel.combine, rss, edf, errors)
+    roots = solved[1]
+    duals = targets @ roots[:, :m, :m].swapaxes(1, 2) @ roots[:, :m, :m]
+    on_rows = (contrasts.reflect(root.T[:n]) for root in roots)
+    diagonals = np.array([np.einsum("ij,ij->i", own, own) for own in on_rows])
+    traces = diagonals.sum(axis=1)
+    if not kernel.size * traces.max() < _MOST_CONDITION:
+        return None
+    rss = ((strengths[:, None, None] * duals) ** 2).sum(axis=2)
+    errors = contrasts.expand(duals.reshape(-1, m).T).T.reshape(len(duals), -1, n)
+    edf = (m - strengths * traces).clip(0)
+    return _Duals(duals, kernel.combine, rss, edf, errors / diagonals[:, None])
 
 
 def _by_spectrum(
@@ -195,7 +201,7 @@ def _by_svd(X: Any, contrasts: _Contrasts) -> _Spectrum:
     what = f"an ill-conditioned design of {n:,} x {d:,}"
     require_memory(56.0 * n * d, what, "use larger penalties")
     dense = np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), np.float64)
-    origin = dense[contrasts.roots.argmax()] * contrasts.n_removed
+    origin = dense[contrasts.roots.argmax()] * contrasts.fit_intercept
     dense = dense - origin
     mean = origin + contrasts.shares @ dense
     weight = (contrasts.roots**2).sum()

@@ -75,7 +75,8 @@ class RidgeProblem:
             if out is not None:
                 out[..., slice(None) if design.weights is None else design.weights > 0] = errors
             return fits, (errors**2).sum(axis=2)
-        if solved := fit_separately(self._sums, strengths, self.fit_intercept):
+        n_dense_rows = 0 if design.is_sparse else design.shape[0]
+        if solved := fit_separately(self._sums, strengths, self.fit_intercept, n_dense_rows):
             squares = leave_out_separately(design, self._sums, solved, self.fit_intercept, out)
             if squares is not None:
                 return solved.fits, squares

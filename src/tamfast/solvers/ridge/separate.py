@@ -6,11 +6,12 @@ import numpy as np
 
 from ..._kernels.left_out import LeftOut
 from ...data.design import Design
+from ...data.memory import spare_bytes
 from ...data.threads import Split, map_in_threads
 from ..least_squares.first_rung import KEEPS_TEN_DIGITS, RSS, Attempt, attempt_sums
 from ..sums import Sums
 from .leave_one_out import LEAST_SLACK
-from .spectrum import FEW_STRENGTHS, RidgeFits
+from .spectrum import RidgeFits
 
 
 class Separate(NamedTuple):
@@ -20,11 +21,20 @@ class Separate(NamedTuple):
     roots: np.ndarray
 
 
-def fit_separately(sums: Sums, strengths: np.ndarray, fit_intercept: bool) -> Separate | None:
-    """None if the strengths are too many, or if the cross-products would not give ten digits."""
+def are_few(n_strengths: int, order: int, n_dense_rows: int = 0) -> bool:
+    """Whether this way is the quicker (benchmark topic `sweep`), for so many rows to leave out.
+
+    An eigendecomposition costs about 16 factors and inverses, but a row only 4 times as much.
+    """
+    most = 4 + 12 * order / (order + n_dense_rows / 25 + 1)
+    return n_strengths <= most and spare_bytes(16 * n_strengths * order**2) >= 0
+
+
+def solve_each(
+    sums: Sums, strengths: np.ndarray, fit_intercept: bool
+) -> tuple[list[Attempt], np.ndarray] | None:
+    """With the `Separate.roots`. None if the cross-products would not give ten digits."""
     d, n_fits = sums.n_columns, len(strengths)
-    if n_fits > FEW_STRENGTHS or sums.count == 0:
-        return None
     roots = np.zeros((n_fits, d + 1, d + 1))
     penalties = (strengths / sums.total_weight).tolist()
 
@@ -32,8 +42,17 @@ def fit_separately(sums: Sums, strengths: np.ndarray, fit_intercept: bool) -> Se
         return attempt_sums(sums, penalties[i], fit_intercept, KEEPS_TEN_DIGITS, roots[i : i + 1])
 
     attempts = map_in_threads(solve, list(range(n_fits)), 0.02 * n_fits * d**3)
-    if any(attempt.n_unsolved for attempt in attempts):
+    return None if any(attempt.n_unsolved for attempt in attempts) else (attempts, roots)
+
+
+def fit_separately(
+    sums: Sums, strengths: np.ndarray, fit_intercept: bool, n_dense_rows: int = 0
+) -> Separate | None:
+    """None unless the strengths `are_few` and `solve_each` succeeds."""
+    is_few = are_few(len(strengths), sums.n_columns, n_dense_rows)
+    if not (is_few and sums.count and (solved := solve_each(sums, strengths, fit_intercept))):
         return None
+    (attempts, roots), d = solved, sums.n_columns
     thetas = np.concatenate([attempt.thetas for attempt in attempts])
     rss = np.concatenate([attempt.reports for attempt in attempts])[:, RSS]
     edf = np.maximum(d - strengths * np.einsum("fij,fij->f", roots, roots), 0) + fit_intercept

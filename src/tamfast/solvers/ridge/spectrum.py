@@ -18,8 +18,6 @@ from .graded import graded_svd
 
 # Bounds step m, which keeps nine digits. Strengths beyond it need another decomposition.
 _REACH = 1e7
-# So many factors and their inverses cost about one eigendecomposition (benchmark topic `sweep`).
-FEW_STRENGTHS = 8
 
 
 @dataclass(frozen=True)
