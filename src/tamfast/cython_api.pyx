@@ -188,7 +188,7 @@ cdef int sgd_epoch(const double* X, Py_ssize_t n_rows, Py_ssize_t n_columns,
     descent.memory = NULL
     try:
         open_table(&table, X, n_rows, n_columns, row_stride, column_stride, y, weights)
-        sgd.open_descent(&descent, n_columns, n_columns)
+        sgd.open_descent(&descent, n_columns)
         descent.rule = sgd.Rule(
             loss=sgd.HUBER, epsilon=huber_epsilon, l1=l1, l2=l2, weight_unit=1, step=step,
             horizon=1, power=0, follows_residuals=False, batch_size=batch_size,

@@ -30,10 +30,17 @@ cdef struct Tally:
 
 
 cdef struct Lazy:
-    # A sparse column, in one cache line. It begins with the fields of an `Iterate`, in their order.
-    double centre, gain, coef, withheld, sum
-    double l2_settled, weight_settled  # `l2_total` and `average_weight` when it was last settled.
-    double batch_direction
+    # What every step needs of a sparse column, in half a cache line.
+    double coef
+    double shortfall  # How far the sum of its iterates is below coef * `average_weight`.
+    double gain
+    double l2_settled  # `l2_total` when it was last settled.
+
+
+cdef struct Penalized:
+    # What only an L1 penalty, or the average under any penalty, needs of a sparse column.
+    double withheld
+    double weight_settled  # `average_weight` when it was last settled.
 
 
 cdef struct Descent:
@@ -43,6 +50,8 @@ cdef struct Descent:
     # others are `lazy`, and updated only when a sparse row has an entry for them.
     Iterate iterate
     Lazy* lazy
+    Penalized* penalized
+    double* lazy_direction  # Of a batch.
     const Loops* loops
     ptrdiff_t n_slots
     const int* slots  # Each column's, or NULL if it is the column's number.
@@ -51,7 +60,7 @@ cdef struct Descent:
     void* memory
 
 
-cdef int open_descent(Descent* descent, ptrdiff_t n_dense, ptrdiff_t n_slots) except -1 nogil
+cdef int open_descent(Descent* descent, ptrdiff_t n_dense) except -1 nogil
 cdef void close_descent(Descent* descent) noexcept nogil
 cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order, ptrdiff_t count,
                  ptrdiff_t first, ptrdiff_t stop) except -1 nogil

@@ -7,19 +7,31 @@ from libc.math cimport copysign, fabs, pow, sqrt
 from libc.stdlib cimport free
 from libc.string cimport memset
 
+import numpy as np
+
 from .columns cimport FLOAT32, Column, address, allocate
 from .sgd_lazy cimport (FOLLOW, GATHER, MOVE, change_entries, fetch_slots, measure_entries, settle,
                         slot_of)
 from .sgd_loops cimport Measures, tf_sgd_at
 from .simd cimport PAD, kernels, padded
 from .source cimport Rows
-from .visits cimport Reader, close_reader, entries_at, entries_of, fetch_entries, open_reader, reach
+from .visits cimport (Entries, Reader, close_reader, entries_at, entries_of, fetch_entries,
+                      open_reader, reach)
 
 
 cdef enum:
     N_ARRAYS = 8
-    N_KEPT = 5  # The arrays that outlive a call come first.
-    SLOTS_IN_CACHE = 12_000  # More than the second-level cache holds are fetched ahead.
+    SLOTS_IN_CACHE = 24_000  # More than the second-level cache holds are fetched ahead.
+
+
+cdef enum:
+    # The arrays that outlive a call come first.
+    CENTRE, GAIN, COEF, WITHHELD, SUM, N_KEPT
+
+
+cdef enum Form:
+    # Of the rows. Sparse ones count as mixed if they have dense slots or an L1 penalty.
+    DENSE, SPARSE, MIXED
 
 
 cdef struct Slope:
@@ -27,18 +39,17 @@ cdef struct Slope:
     double curvature  # Of the parabola with that slope whose lowest point is the loss's own.
 
 
-cdef int open_descent(Descent* descent, ptrdiff_t n_dense, ptrdiff_t n_slots) except -1 nogil:
-    """Everything starts at zero."""
+cdef int open_descent(Descent* descent, ptrdiff_t n_dense) except -1 nogil:
+    """Everything starts at zero, with no lazy slots."""
     cdef ptrdiff_t ld = padded(n_dense)
-    cdef size_t size = sizeof(double) * (N_ARRAYS * ld + PAD) + sizeof(Lazy) * (n_slots - n_dense)
+    cdef size_t size = sizeof(double) * (N_ARRAYS * ld + PAD)
     memset(descent, 0, sizeof(Descent))
     descent.memory = memset(allocate(size), 0, size)
     cdef double* at = <double*>((<size_t>descent.memory + 63) // 64 * 64)
-    descent.n_slots, descent.loops = n_slots, tf_sgd_at(kernels().level)
+    descent.n_slots, descent.loops = n_dense, tf_sgd_at(kernels().level)
     descent.iterate = Iterate(n_dense, at, at + ld, at + 2 * ld, at + 3 * ld, at + 4 * ld,
                               at + 5 * ld)
     descent.batch_direction, descent.dense_part = at + 6 * ld, at + 7 * ld
-    descent.lazy = <Lazy*>(at + N_ARRAYS * ld)
     return 0
 
 
@@ -51,36 +62,47 @@ cdef inline double weight_of(const Descent* descent, const Reader* reader,
     return reader.cursor.weights[i] * descent.rule.weight_unit if reader.cursor.weights else 1
 
 
-cdef inline double measure_row(Descent* descent, Reader* reader, ptrdiff_t i, bint along_batch,
-                               double* norm) noexcept nogil:
-    """As `Loops.measure` with the coefficients or the batch's direction, for the block's row i.
+cdef inline double measure_dense(Descent* descent, const Reader* reader, ptrdiff_t i,
+                                 const double* v, double* norm) noexcept nogil:
+    """`Loops.measure` for the block's row i.
 
     Returns the product and sets the squared `norm`: as a pair, GCC would sum them in memory.
     """
-    cdef Iterate* iterate = &descent.iterate
-    cdef const double* v = descent.batch_direction if along_batch else iterate.coef
     cdef const Column* X = reader.cursor.source.design.columns
     cdef const char* row = <const char*>(reader.by_row + i * reader.row_ld)
     cdef const char* ahead = row
     cdef ptrdiff_t position = reader.first + i
-    cdef double product = 0
-    cdef bint is_float32 = False
-    norm[0] = 0
-    if reader.cursor.source.has_entries:
-        if reader.csr != NULL:
-            fetch_entries(reader, position)
-        if reader.csr != NULL and descent.n_slots > SLOTS_IN_CACHE:
-            fetch_slots(descent, entries_at(reader, position + 3))
-        if not (iterate.n or along_batch) and descent.tally.l1_total == 0:
-            return measure_entries(descent, entries_of(reader, i), False, True, norm)
-        product = measure_entries(descent, entries_of(reader, i), along_batch, False, norm)
-        row = <const char*>descent.dense_part
-    elif reader.in_place:
-        row, is_float32 = X.data + reader.order[position] * X.stride, X.kind == FLOAT32
+    if reader.in_place:
+        row = X.data + reader.order[position] * X.stride
         ahead = X.data + reader.order[min(position + reader.n_ahead, reader.count - 1)] * X.stride
+    cdef Measures found = descent.loops.measure(&descent.iterate, descent.iterate.centre, row,
+                                                reader.in_place and X.kind == FLOAT32, v, ahead)
+    norm[0] = found.squared_norm
+    return found.product
+
+
+cdef inline void fetch_ahead(const Descent* descent, const Reader* reader,
+                             ptrdiff_t i) noexcept nogil:
+    if reader.csr != NULL:
+        fetch_entries(reader, reader.first + i)
+        if descent.n_slots > SLOTS_IN_CACHE:
+            fetch_slots(descent, entries_at(reader, reader.first + i + 3))
+
+
+cdef double measure_row(Descent* descent, Reader* reader, ptrdiff_t i, bint along_batch,
+                        double* norm) noexcept nogil:
+    """As `measure_dense` for any row, with the coefficients or the batch's direction."""
+    cdef Iterate* iterate = &descent.iterate
+    cdef const double* v = descent.batch_direction if along_batch else iterate.coef
+    if not reader.cursor.source.has_entries:
+        return measure_dense(descent, reader, i, v, norm)
+    fetch_ahead(descent, reader, i)
+    cdef double product = measure_entries(descent, entries_of(reader, i), along_batch, False,
+                                          descent.tally.l2_total, norm)
     if iterate.n == 0:
         return product
-    cdef Measures dense = descent.loops.measure(iterate, iterate.centre, row, is_float32, v, ahead)
+    cdef const char* row = <const char*>descent.dense_part
+    cdef Measures dense = descent.loops.measure(iterate, iterate.centre, row, False, v, row)
     norm[0] += dense.squared_norm
     return dense.product + product
 
@@ -126,13 +148,11 @@ cdef inline double scheduled_step(const Rule* rule, const Tally* tally) noexcept
     return step / (age * rule.batch_size)
 
 
-cdef inline Slope meet_row(Descent* descent, Reader* reader, ptrdiff_t i,
-                           double* squared_norm) noexcept nogil:
-    """The slope of row i's loss, tallied. Leaves the row's direction in the iterate."""
+cdef inline Slope meet_row(Descent* descent, const Reader* reader, ptrdiff_t i,
+                           double product) noexcept nogil:
+    """The slope of row i's loss, tallied."""
     cdef Tally* tally = &descent.tally
-    cdef double error = measure_row(descent, reader, i, False, squared_norm)
-    error += tally.intercept - reader.targets[i]
-    squared_norm[0] += descent.rule.intercept_gain
+    cdef double error = product + (tally.intercept - reader.targets[i])
     if descent.rule.follows_residuals and error != 0:
         tally.residual_size *= 1.03 if fabs(error) > tally.residual_size else 0.99
     return slope_at(&descent.rule, error, weight_of(descent, reader, i), &tally.loss)
@@ -167,14 +187,30 @@ cdef inline void move(Descent* descent, ptrdiff_t n_rows, double step, double mu
         descent.loops.update(&descent.iterate, multiple, along, l2, tally.l1_total, weight)
 
 
-cdef inline int step_on_row(Descent* descent, Reader* reader, ptrdiff_t position) except -1 nogil:
+cdef inline int step_on_row(Descent* descent, Reader* reader, ptrdiff_t position,
+                            Form form) except -1 nogil:
     cdef ptrdiff_t i = reach(reader, position)
-    cdef double squared_norm, step = scheduled_step(&descent.rule, &descent.tally)
-    cdef Slope slope = meet_row(descent, reader, i, &squared_norm)
-    if step * slope.curvature * squared_norm > 1:
-        step = 1 / (slope.curvature * squared_norm)
+    cdef double product, norm, step = scheduled_step(&descent.rule, &descent.tally)
+    cdef Entries row = entries_of(reader, i) if form != DENSE else Entries(0, NULL, NULL)
+    if form == DENSE:
+        product = measure_dense(descent, reader, i, descent.iterate.coef, &norm)
+    elif form == MIXED:
+        product = measure_row(descent, reader, i, False, &norm)
+    else:
+        fetch_ahead(descent, reader, i)
+        if descent.tally.l2_total == 0:
+            product = measure_entries(descent, row, False, True, 0, &norm)
+        else:
+            product = measure_entries(descent, row, False, True, descent.tally.l2_total, &norm)
+    cdef Slope slope = meet_row(descent, reader, i, product)
+    norm += descent.rule.intercept_gain
+    if step * slope.curvature * norm > 1:
+        step = 1 / (slope.curvature * norm)
     cdef double multiple = -step * slope.value
-    change_entries(descent, entries_of(reader, i), MOVE, multiple)
+    if form == SPARSE:
+        change_entries(descent, row, MOVE, True, multiple)
+    else:
+        change_entries(descent, row, MOVE, False, multiple)
     move(descent, 1, step, multiple, descent.iterate.direction, multiple)
     return 0
 
@@ -188,10 +224,10 @@ cdef int step_on_batch(Descent* descent, Reader* reader, ptrdiff_t first, ptrdif
     cdef ptrdiff_t i, k
     for k in range(stop - first):
         i = reach(reader, first + k)
-        slopes[k] = meet_row(descent, reader, i, &unused)
+        slopes[k] = meet_row(descent, reader, i, measure_row(descent, reader, i, False, &unused))
         total += slopes[k].value
         descent.loops.add(&descent.iterate, slopes[k].value, along)
-        change_entries(descent, entries_of(reader, i), GATHER, slopes[k].value)
+        change_entries(descent, entries_of(reader, i), GATHER, False, slopes[k].value)
     for k in range(stop - first):
         change = measure_row(descent, reader, reach(reader, first + k), True, &unused)
         change += descent.rule.intercept_gain * total
@@ -200,7 +236,7 @@ cdef int step_on_batch(Descent* descent, Reader* reader, ptrdiff_t first, ptrdif
     if step * curvature > descent_rate:
         step = descent_rate / curvature if descent_rate > 0 else 0
     for k in range(stop - first if reader.cursor.source.has_entries else 0):
-        change_entries(descent, entries_of(reader, reach(reader, first + k)), FOLLOW, -step)
+        change_entries(descent, entries_of(reader, reach(reader, first + k)), FOLLOW, False, -step)
     move(descent, stop - first, step, -step, along, -step * total)
     memset(along, 0, descent.iterate.n * sizeof(double))
     return 0
@@ -212,6 +248,8 @@ cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
     cdef Reader reader
     cdef Slope* slopes = NULL
     cdef ptrdiff_t size = descent.rule.batch_size
+    cdef bint is_mixed = descent.iterate.n or descent.rule.l1 or descent.tally.l1_total
+    cdef Form form = DENSE if not source.has_entries else MIXED if is_mixed else SPARSE
     try:
         open_reader(&reader, source, order, count)
         slopes = <Slope*>allocate(min(size, count) * sizeof(Slope))
@@ -219,7 +257,7 @@ cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order,
             if descent.rule.is_tethered:
                 tether(descent, &reader)
             if size == 1:
-                step_on_row(descent, &reader, first)
+                step_on_row(descent, &reader, first, form)
             else:
                 step_on_batch(descent, &reader, first, min(first + size, stop), slopes)
             first += size
@@ -236,43 +274,73 @@ cdef class Walker:
     The rows of a `table` are the columns' centre, gain, coef, withheld and sum.
     """
     cdef Descent descent
-    cdef object slots
+    cdef object owners
 
     def __init__(self, ptrdiff_t n_dense, slots, tally, const double[:, ::1] table):
         cdef Descent* descent = &self.descent
-        cdef ptrdiff_t j, k
-        self.slots = slots
-        open_descent(descent, n_dense, table.shape[1])
-        descent.slots = <const int*>address(slots)
+        cdef ptrdiff_t column, j, k, n_lazy = table.shape[1] - n_dense
+        # NumPy asks for large pages, which slots that are met at random need.
+        lazy, seldom = np.empty(4 * n_lazy + 8), np.zeros(3 * n_lazy + 1)
+        self.owners = slots, lazy, seldom
+        open_descent(descent, n_dense)
+        descent.n_slots, descent.slots = table.shape[1], <const int*>address(slots)
+        descent.lazy = <Lazy*>((<size_t>address(lazy) + 63) // 64 * 64)
+        descent.penalized = <Penalized*>address(seldom)
+        descent.lazy_direction = <double*>(descent.penalized + n_lazy)
         descent.tally = tally
-        for j in range(descent.n_slots):
-            for k in range(N_KEPT):
-                self.kept(k, j)[0] = table[k, j]
-        for j in range(descent.n_slots - n_dense):
-            descent.lazy[j].l2_settled = descent.tally.l2_total
-            descent.lazy[j].weight_settled = descent.tally.average_weight
+        for column in range(descent.n_slots):
+            j = slot_of(descent.slots, column) - n_dense
+            if j < 0:
+                for k in range(N_KEPT):
+                    descent.iterate.centre[k * padded(n_dense) + n_dense + j] = table[k, column]
+                continue
+            descent.lazy[j] = Lazy(
+                table[COEF, column],
+                table[COEF, column] * descent.tally.average_weight - table[SUM, column],
+                table[GAIN, column], descent.tally.l2_total)
+            if descent.tally.l1_total != 0 or descent.tally.average_weight != 0:
+                descent.penalized[j] = Penalized(table[WITHHELD, column],
+                                                 descent.tally.average_weight)
 
     def __dealloc__(self):
         close_descent(&self.descent)
 
-    cdef inline double* kept(self, ptrdiff_t k, ptrdiff_t column) noexcept:
-        cdef const Descent* descent = &self.descent
-        cdef ptrdiff_t n = descent.iterate.n, j = slot_of(descent.slots, column)
-        if j < n:
-            return descent.iterate.centre + k * padded(n) + j
-        return <double*>(descent.lazy + (j - n)) + k
+    @property
+    def n_rows(self):
+        return int(self.descent.tally.n_rows)
 
-    def save(self, double[:, ::1] table):
-        """Fills `table`, with every slot settled. Returns the tally."""
+    def settle(self):
+        """Brings every slot up to date. Returns the sums of |coef| and of its square."""
         cdef Descent* descent = &self.descent
         cdef Tally tally = descent.tally
-        cdef ptrdiff_t j, k
-        for j in range(descent.n_slots - descent.iterate.n):
-            settle(descent.lazy + j, tally.l1_total, tally.l2_total, tally.average_weight)
-        for j in range(descent.n_slots):
-            for k in range(N_KEPT):
-                table[k, j] = self.kept(k, j)[0]
-        return tally
+        cdef ptrdiff_t j
+        cdef double coef, sizes = 0, squares = 0
+        for j in range(-descent.iterate.n, descent.n_slots - descent.iterate.n):
+            coef = descent.iterate.coef[-1 - j] if j < 0 else settle(
+                descent.lazy + j, descent.penalized + j, tally.l1_total, tally.l2_total,
+                tally.average_weight)
+            sizes += fabs(coef)
+            squares += coef * coef
+        return sizes, squares
+
+    def save(self, double[:, ::1] table):
+        """Brings the first `table` up to date, once the slots are settled. Returns the tally."""
+        cdef Descent* descent = &self.descent
+        cdef ptrdiff_t column, j, k, n_dense = descent.iterate.n
+        cdef const Lazy* slot
+        for column in range(descent.n_slots):
+            j = slot_of(descent.slots, column) - n_dense
+            if j < 0:
+                for k in range(COEF, N_KEPT):
+                    table[k, column] = descent.iterate.centre[k * padded(n_dense) + n_dense + j]
+                continue
+            slot = descent.lazy + j
+            table[COEF, column] = slot.coef
+            if descent.tally.average_weight != 0:
+                table[SUM, column] = slot.coef * descent.tally.average_weight - slot.shortfall
+            if descent.tally.l1_total != 0:
+                table[WITHHELD, column] = descent.penalized[j].withheld
+        return descent.tally
 
     def run(self, Rows rows, order, ptrdiff_t first, ptrdiff_t stop, rule):
         """Descends over the rows order[first:stop]. Returns the sum of their losses."""

@@ -80,10 +80,12 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
         start, names = None, getattr(self, "feature_names_in_", None)
         if hasattr(self, "coef_"):
             match_features(self, X, reset=False)
-            start = _state_at(self.coef_, self.intercept_, design)
             # Coefficients that the user has assigned since the last call take precedence.
-            if start and np.array_equal(start.table, getattr(self, "_reported", [])):
+            coef = self.coef_.toarray().ravel() if is_sparse(self.coef_) else self.coef_
+            if np.array_equal(coef, getattr(self, "_reported", None)):
                 start = self._state
+            else:
+                start = _state_at(coef, self.intercept_, design)
         descent = self._descent(design, start)
         descent.epoch()
         self._keep_descent(X, design, descent, getattr(self, "t_", 1.0))
@@ -94,7 +96,7 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
     def _keep_descent(self, X: Any, design: Design, descent: Descent, t: float) -> Self:
         self._keep(X, design, np.append(*descent.estimate())[None])
         self.intercept_ = np.array([self.intercept_], float)
-        self._state, self._reported = descent.state, State.at(self.coef_, 0.0).table
+        self._state, self._reported = descent.state, self.coef_.copy()
         self.n_iter_ = len(descent.history)
         self.t_ = t + self.n_iter_ * design.shape[0]
         return self

@@ -1,7 +1,5 @@
 """The columns' means and variances, from which descent takes its steps."""
 
-import functools
-import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +39,11 @@ def column_moments(design: Design) -> Moments:
     count = design.count_rows()
     with np.errstate(all="ignore"):
         moments = _about(rows, passes.estimate_shifts(rows)[0], count)
-        has_offset = moments.mean**2 > moments.variance
+        squares = moments.mean**2
+        has_offset = squares > moments.variance
         if has_offset[: rows.width - rows.n_dense].any():
             moments = _about(rows, np.append(moments.mean * has_offset, 0), count)
-        if not np.isfinite(moments.variance + moments.mean**2).all():
+        if not moments.variance.max() + squares.max() < np.inf:
             design.check_values()
             raise ValueError("the squares of X or y overflow float64; rescale them")
     refuse_underflow(moments.mean, moments.variance)
@@ -59,18 +58,11 @@ def refuse_underflow(mean: np.ndarray, variance: np.ndarray) -> None:
 
 
 def _about(rows: Rows, shift: np.ndarray, count: int) -> Moments:
-    split = Split(0, rows.n_positions, rows.n_positions * rows.read_cost, grain=256)
-    parts = np.zeros((split.n_threads, rows.width, 5))
-    split.run(Powers(rows, shift, parts))
-    sums, squares, fourths, stored_weight, n_stored = functools.reduce(operator.iadd, parts).T
-    weight = sums[-1]
-    zeros_weight = np.where(n_stored < count, weight - stored_weight, 0)
-    zeros_weight[-rows.n_dense :] = 0
-    offset = (sums - zeros_weight * shift) / weight
-    variance = (squares + zeros_weight * shift**2) / weight - offset**2
-    mean = shift + offset
-    # What varies by no more than its own rounding is constant.
-    variance[variance <= (2e-16 * mean) ** 2] = 0
-    return Moments(
-        mean[:-1], variance[:-1], fourths / weight * count / weight, float(weight), count
-    )
+    cost = rows.n_positions * rows.read_cost
+    # Each thread has sums of its own to clear and add up.
+    most_threads = 1 + int(rows.n_positions * rows.n_nonzero) // (4 * rows.width)
+    split = Split(0, rows.n_positions, cost, grain=256, most_threads=most_threads, is_compiled=True)
+    powers, found = Powers(rows, shift, split.n_threads), np.empty((3, rows.width))
+    split.run(powers)
+    weight = powers.finish(count, found)
+    return Moments(found[0, :-1], found[1, :-1], found[2], weight, count)

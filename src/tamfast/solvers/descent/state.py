@@ -28,8 +28,14 @@ class State:
     @classmethod
     def at(cls, coef: np.ndarray, intercept: float) -> "State":
         """The start of a descent from these coefficients."""
-        table = np.zeros((5, len(coef)))
-        table[COEF] = coef
+        state = cls.at_zero(np.zeros(len(coef)), np.zeros(len(coef)), intercept)
+        state.table[COEF] = coef
+        return state
+
+    @classmethod
+    def at_zero(cls, centre: np.ndarray, gain: np.ndarray, intercept: float) -> "State":
+        table = np.zeros((5, len(gain)))
+        table[CENTRE], table[GAIN] = centre, gain
         return cls(table, dict.fromkeys(_TALLIES, 0.0) | {"intercept": intercept})
 
     def restated(self, centre: np.ndarray, gain: np.ndarray) -> "State":
@@ -48,14 +54,14 @@ class State:
         intercept, weight = self.tally["intercept"], self.tally["average_weight"]
         if average and weight:
             coef, intercept = total / weight, self.tally["intercept_sum"] / weight
-            if average is True:
+            if average is True and self.tally["l1_total"]:
                 # An average is never exactly zero. Drop what L1 could withhold many times over.
                 spare = self.tally["l1_total"] * gain - np.abs(withheld)
                 reach = 1 if fit_intercept else np.sqrt(1 + gain * centre**2)
                 coef[100 * np.abs(coef) * reach < spare] = 0
         intercept -= dot(centre, coef)
         if fit_intercept:
-            return coef.copy(), intercept
+            return coef if coef.base is None else coef.copy(), intercept
         # The kernel's projection onto no intercept, on the columns in the model.
         along = gain * centre * (coef != 0)
         return coef + along * (intercept / (1 + dot(along, centre))), 0.0
@@ -63,4 +69,4 @@ class State:
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     """Without BLAS, whose threads would wake for a long vector."""
-    return float((a * b).sum())
+    return float(np.einsum("i,i", a, b))

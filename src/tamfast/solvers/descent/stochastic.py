@@ -13,7 +13,7 @@ from ...data.design import Design
 from ...data.progress import progress_bar
 from .moments import Moments, column_moments
 from .options import LOSSES, Objective, Plan
-from .state import COEF, GAIN, State, dot
+from .state import GAIN, State, dot
 from .visits import Visits
 
 # The default step starts to fall after this many rows for each unit of a row's squared norm.
@@ -41,9 +41,9 @@ class Descent:
         centre = mean * (is_dense & plan.schedule.standardize)
         squares = variance + (mean - centre) ** 2
         has_level = objective.fit_intercept or bool(centre.any())
-        self.state = self._first_state(start, moments, centre, squares)
+        self._state, self._is_saved = self._first_state(start, moments, centre, squares), True
         if not has_level:
-            self.state.tally.update(intercept=0.0, intercept_sum=0.0)
+            self._state.tally.update(intercept=0.0, intercept_sum=0.0)
         self._open_walker(is_dense)
 
         squared_norm = (dot(self.state.table[GAIN], squares) + has_level) or 1.0
@@ -57,10 +57,12 @@ class Descent:
         self, start: State | None, moments: Moments, centre: np.ndarray, squares: np.ndarray
     ) -> State:
         level, spread = self._target_scale(moments)
+        spread = (start and start.tally["residual_size"]) or spread
+        gains = self._gains(centre, squares, level, spread)
         if start is None:
-            start = State.at(np.zeros(len(centre)), level * self._plan.schedule.standardize)
-        spread = start.tally["residual_size"] or spread
-        state = start.restated(centre, self._gains(centre, squares, level, spread))
+            state = State.at_zero(centre, gains, level * self._plan.schedule.standardize)
+        else:
+            state = start.restated(centre, gains)
         state.tally["residual_size"] = spread
         return replace(state, moments=moments)
 
@@ -133,8 +135,16 @@ class Descent:
         self._walker = Walker(n_dense, slots, self.state.tally, self.state.table)
 
     @property
+    def state(self) -> State:
+        """Taken from the walker only on demand, since that visits every column."""
+        if not self._is_saved:
+            self._state = replace(self._state, tally=self._walker.save(self._state.table))
+            self._is_saved = True
+        return self._state
+
+    @property
     def _step(self) -> float:
-        return self._rule["step"] / self.state.slowed
+        return self._rule["step"] / self._state.slowed
 
     def estimate(self) -> tuple[np.ndarray, float]:
         """The coefficients and the intercept so far."""
@@ -144,15 +154,16 @@ class Descent:
         """Returns the rows' mean loss as they were met, plus the penalty."""
         visits, walker, rule = self._visits, self._walker, self._rule | {"step": self._step}
         if self._plan.shuffle:
-            visits.shuffle(self._plan.seed, int(self.state.tally["n_rows"]))
+            visits.shuffle(self._plan.seed, walker.n_rows)
         order, size, losses = visits.order(), self._rule["batch_size"], []
+        self._is_saved = False
         visits.in_slices(size).run(
             lambda _, a, b: losses.append(walker.run(visits.rows, order, a * size, b * size, rule))
         )
-        self.state = replace(self.state, tally=walker.save(self.state.table))
-        value, coef = sum(losses) / self._total_weight, self.state.table[COEF]
+        value = sum(losses) / self._total_weight
         if self._objective.alpha:
-            value += dot(self._objective.l1 * np.sign(coef) + self._objective.l2 / 2 * coef, coef)
+            sizes, squares = walker.settle()
+            value += self._objective.l1 * sizes + (self._objective.l2 and self._objective.l2 * squares / 2)
         if not math.isfinite(value):
             raise ValueError("the loss overflows float64; rescale X or y")
         self.history.append(value)
@@ -188,6 +199,6 @@ class Descent:
                 if n_stalled >= patience:
                     if slowdown is None or self._step <= _SMALLEST_STEP:
                         return True
-                    self.state = replace(self.state, slowed=self.state.slowed * slowdown)
+                    self._state = replace(self._state, slowed=self._state.slowed * slowdown)
                     n_stalled = 0
         return False
