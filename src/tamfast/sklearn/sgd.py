@@ -1,5 +1,6 @@
 """SGDRegressor."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, Self
@@ -113,7 +114,8 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
             {"l1": 1.0, "elasticnet": self.l1_ratio}.get(self.penalty, 0.0),
             bool(self.fit_intercept),
         )
-        seed = check_random_state(self.random_state).randint(2**31 - 1) if self.shuffle else 0
+        draw = _seed_of_number if type(self.random_state) is int else _draw_seed
+        seed = draw(self.random_state) if self.shuffle else 0
         schedule = self._schedule(design.rows.n_columns, mean_weight)
         plan = Plan(schedule, 1, int(self.average) or False, bool(self.shuffle), seed)
         return Descent(design, objective, plan, start)
@@ -153,6 +155,14 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
             return -r2_score(y_held, predict_linear(X_held, coef, intercept), sample_weight=weights)
 
         return design.reweighted(~np.isin(np.arange(design.shape[0]), held)), monitor
+
+
+def _draw_seed(random_state: Any) -> int:
+    return check_random_state(random_state).randint(2**31 - 1)
+
+
+# Seeding a generator costs as much as a small fit.
+_seed_of_number = functools.lru_cache(_draw_seed)
 
 
 def _mean_weight(design: Design, start: State | None) -> float:

@@ -17,6 +17,15 @@ INLINE tf_measures measure_as(const tf_iterate *iterate, const double *centre, c
         store(it.direction + j, direction);                                                        \
         j += LANES;                                                                                \
     } while (0)
+#if LANES > 4
+#define FIRST_FOUR(v) ((LANE(v, 0) + LANE(v, 2)) + (LANE(v, 1) + LANE(v, 3)))
+    if (it.n <= 4) { /* Each step waits for these sums, so no empty lane is added. */
+        PREFETCH(ahead);
+        PREFETCH(ahead + it.n * size - 1);
+        TAKE(load_some(row, is_float32, (int)it.n), 0);
+        return (tf_measures){FIRST_FOUR(product[0]), FIRST_FOUR(norm[0])};
+    }
+#endif
     while (j + 2 * LANES <= it.n) {
         PREFETCH(ahead + j * size);
         if (LANES * size == 64)

@@ -61,7 +61,7 @@ class State:
                 coef[100 * np.abs(coef) * reach < spare] = 0
         intercept -= dot(centre, coef)
         if fit_intercept:
-            return coef if coef.base is None else coef.copy(), intercept
+            return coef.copy(), intercept
         # The kernel's projection onto no intercept, on the columns in the model.
         along = gain * centre * (coef != 0)
         return coef + along * (intercept / (1 + dot(along, centre))), 0.0

@@ -163,7 +163,9 @@ class Descent:
         value = sum(losses) / self._total_weight
         if self._objective.alpha:
             sizes, squares = walker.settle()
-            value += self._objective.l1 * sizes + (self._objective.l2 and self._objective.l2 * squares / 2)
+            value += self._objective.l1 * sizes + (
+                self._objective.l2 and self._objective.l2 * squares / 2
+            )
         if not math.isfinite(value):
             raise ValueError("the loss overflows float64; rescale X or y")
         self.history.append(value)
