@@ -92,6 +92,15 @@ def test_a_null_is_a_missing_value_in_every_library(n_rows, dtype):
             tf.solve(frame, np.ones(n_rows))
 
 
+@pytest.mark.parametrize("dtypes", ["Qq", "if", "hf", "ef", "?d"])
+def test_a_short_arrow_table_of_mixed_types_keeps_its_values(dtypes, rng):
+    X = np.column_stack([rng.integers(0, 2, 50), rng.integers(-99, 0, 50)])
+    X[:, 0] *= {"Q": 2**62, "i": 2**24 + 1, "h": 2**15 - 1}.get(dtypes[0], 1)
+    table = pa.table({"a": X[:, 0].astype(dtypes[0]), "b": X[:, 1].astype(dtypes[1])})
+    y = rng.normal(size=50)
+    assert_array_equal(tf.solve(table, y).coef, tf.solve(X * 1.0, y).coef)
+
+
 def test_repeated_column_names_are_refused():
     with pytest.raises(ValueError, match="2 columns named 'x'"):
         tf.solve(pd.DataFrame(np.eye(2), columns=["x", "x"]), [1, 2])

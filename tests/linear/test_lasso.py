@@ -43,6 +43,31 @@ def assert_optimal(
     assert not positive or coef.min() >= 0
 
 
+@given(
+    seed=st.integers(0, 10**6),
+    shape=st.sampled_from([(90, 210), (400, 210)]),
+    shared=st.sampled_from([0, 3]),
+    alpha=st.sampled_from([0.3, 0.003]),
+    l1_ratio=st.sampled_from([1.0, 0.5]),
+    positive=st.booleans(),
+    fit_intercept=st.booleans(),
+)
+def test_sweeps_on_a_copy_finish_or_hand_over(seed, shape, shared, alpha, **options):
+    rng = np.random.default_rng(seed)
+    X, y = make(rng, shape, shared)
+    X[:, 5], X[:, 6] = 0.1, X[:, 0]
+    options["sample_weight"] = rng.integers(0, 4, len(y)) * 1e-3
+    options["penalty_factor"] = rng.uniform(0.5, 2, shape[1])
+    offsets = 1e6 * options["fit_intercept"] * (np.arange(shape[1]) % 2)
+    held = np.where(options["sample_weight"][:, None] > 0, X + offsets, np.nan)
+    fit = tf.lasso(held, y, alpha, tol=1e-10, **options)
+    intercept = fit.intercept + offsets @ fit.coef
+    residuals = y - X @ fit.coef - intercept
+    level = np.average(residuals, weights=options["sample_weight"]) * options["fit_intercept"]
+    assert abs(level) < 1e-7
+    assert_optimal(X, y, fit.coef, intercept + level, alpha, **options)
+
+
 @pytest.fixture(params=["gram", "residuals"])
 def working_set(request, monkeypatch):
     if request.param == "residuals":

@@ -72,7 +72,7 @@ cdef class Powers(Pass):
         return found
 
     def finish(self, double count, double[:, ::1] out):
-        """Writes the means, variances and `Moments.fourth` of `count` rows. Returns their weight."""
+        """Writes the means, variances and `Moments.fourth` of `count` rows. Returns the weight."""
         cdef double weight = self.total(self.width - 1, 0), zeros, shift, offset, variance
         cdef ptrdiff_t j
         for j in range(self.width):

@@ -1,5 +1,6 @@
 """Columns of any data frame, by name."""
 
+import contextlib
 import datetime
 import difflib
 from collections import Counter
@@ -124,15 +125,15 @@ class Frame:
             import pyarrow
 
             native = pyarrow.table(native)
-        self.native, self._library = native, library if kind == "DataFrame" else None
+        self.native, self._library = native, library if kind in ("DataFrame", "Table") else None
         if isinstance(native, Mapping):
             self.names = list(native)
         elif self._library == "pandas":
             self.names = native.columns.tolist()
         elif self._library == "polars":
             self.names = native.columns
-        elif library == "pyarrow" and kind == "Table":
-            self.names = native.column_names
+        elif self._library == "pyarrow":
+            self.names = native.schema.names
         else:
             self.names = self._narwhals().columns
         self._known = set(self.names)
@@ -163,22 +164,24 @@ class Frame:
 
     def matrix(self, names: list[Any]) -> np.ndarray | list[np.ndarray]:
         """As `numbers`, but as one array where that is quicker."""
-        if names == self.names and self._converts_cheaply():
-            whole = self.native.to_numpy()
-            if whole.dtype.kind in "fiub":
-                return as_numbers(whole, "X")
+        whole = self._cheap_array() if names == self.names else None
+        if whole is not None and whole.dtype.kind in "fiub":
+            return as_numbers(whole, "X")
         return self.numbers(names)
 
-    def _converts_cheaply(self) -> bool:
-        if self._library == "polars":  # It would turn dates among the numbers into numbers.
-            kinds: set[Any] = {*map(type, self.native.dtypes)}
-            return len(self.native) <= _FEW_ROWS and all(kind.is_float() for kind in kinds)
-        if self._library != "pandas":
-            return False
-        if len(self.native) <= _FEW_ROWS:
-            return True
-        head = self.native.iloc[:1]  # If this converts with no copy, so does the whole.
-        return np.may_share_memory(head.to_numpy(), head.to_numpy())
+    def _cheap_array(self) -> np.ndarray | None:
+        native, library = self.native, self._library
+        is_short = library is not None and 0 < len(native) <= _FEW_ROWS
+        if library == "pandas":
+            return native.to_numpy() if is_short or _is_one_block(native) else None
+        if library == "polars" and is_short:  # It would turn dates among the numbers into numbers.
+            kinds: set[Any] = {*map(type, native.dtypes)}
+            return native.to_numpy() if all(kind.is_float() for kind in kinds) else None
+        if library == "pyarrow" and is_short:
+            with contextlib.suppress(TypeError, NotImplementedError):  # Not all plain numbers.
+                (batch,) = native.combine_chunks().to_batches()
+                return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        return None
 
     def numbers(self, names: list[Any]) -> list[np.ndarray]:
         """Numeric columns of equal length."""
@@ -199,6 +202,12 @@ class Frame:
         frame = narwhals.from_dict(columns, backend=own.implementation).to_native()
         index = narwhals.maybe_get_index(own)
         return frame if index is None else frame.set_axis(index)
+
+
+def _is_one_block(frame: Any) -> bool:
+    """If one row of a pandas frame converts with no copy, so does the whole."""
+    head = frame.iloc[:1]
+    return np.may_share_memory(head.to_numpy(), head.to_numpy())
 
 
 def require_equal_lengths(columns: Mapping[Any, Any]) -> None:

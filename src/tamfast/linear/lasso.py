@@ -2,6 +2,7 @@
 
 import numbers
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..solvers.lasso.problem import (
     read_settings,
     solve_paths,
 )
+from ..solvers.lasso.swept import SweptProblem, is_worth_sweeping
 from ..solvers.lasso.tall import ScreenedProblem, is_worth_screening
 from ..solvers.lasso.wide import WideProblem
 from .gram import Gram
@@ -97,6 +99,13 @@ def suits_gram(X: Any, design: Design) -> bool:
 
 
 def choose_problem(X: Any, design: Design, fit_intercept: bool, is_one_alpha: bool) -> Problem:
+    open_other = partial(_choose_unswept, X, design, fit_intercept, is_one_alpha)
+    if is_one_alpha and is_worth_sweeping(design):
+        return SweptProblem(design, fit_intercept, open_other)
+    return open_other()
+
+
+def _choose_unswept(X: Any, design: Design, fit_intercept: bool, is_one_alpha: bool) -> Problem:
     if suits_gram(X, design):
         if is_one_alpha and is_worth_screening(design):
             return ScreenedProblem(design, fit_intercept)

@@ -69,7 +69,7 @@ def ridge_path(
 ) -> RidgePath:
     """Minimise ``RSS / n + penalty |coef|^2`` at every penalty; n is the sum of the weights.
 
-    One pass over the rows and one decomposition give all fits in O(n d^2 + d^3) time and O(d^2)
+    One pass over the rows and a few decompositions give all fits in O(n d^2 + d^3) time and O(d^2)
     memory, with n and d swapped if there are more columns. A penalty of zero on a singular design
     gives the solution of least norm.
 

@@ -18,6 +18,7 @@ from ..data.frames import Frame, as_column, is_series
 from ..linear.predict import predict_linear
 
 _SCALARS = frozenset({bool, int, float, str, type(None), np.float64, np.int64})
+_FRAMES = ("DataFrame", "Table")
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -68,19 +69,22 @@ def as_targets(estimator: Any, y: Any, multi_output: bool) -> Any:
     return y if multi_output or y.ndim == 1 else column_or_1d(y, warn=True)
 
 
-def match_features(estimator: Any, X: Any, *, reset: bool) -> None:
-    """Records X's width and column names, or checks them against the record."""
+def match_features(estimator: Any, X: Any, *, reset: bool, names: list[Any] | None = None) -> None:
+    """Records X's width and column names, or checks them against the record.
+
+    Pass a frame's `names` if they are at hand.
+    """
     record = estimator.__dict__
     if type(X) is np.ndarray and "feature_names_in_" not in record:
         if reset:
             estimator.n_features_in_ = X.shape[1]
         if record.get("n_features_in_") == X.shape[1]:
             return
-    elif type(X).__name__ == "DataFrame" and {*map(type, names := Frame(X).names)} == {str}:
+    elif type(X).__name__ in _FRAMES and {*map(type, found := names or Frame(X).names)} == {str}:
         if reset:
-            estimator.n_features_in_ = len(names)
-            estimator.feature_names_in_ = np.array(names, object)
-        if reset or list(record.get("feature_names_in_", ())) == names:
+            estimator.n_features_in_ = len(found)
+            estimator.feature_names_in_ = np.array(found, object)
+        if reset or np.asarray(record.get("feature_names_in_", ())).tolist() == found:
             return
     validate_data(estimator, X, reset=reset, skip_check_array=True)
 
@@ -135,7 +139,8 @@ def result_type(X: Any) -> type:
     """Sums are always float64, but scikit-learn's users expect float32 back for float32."""
     if hasattr(X, "dtype"):
         return np.float32 if X.dtype == _FLOAT32 else np.float64
-    is_narrow = all(str(dtype).lower() == "float32" for dtype in getattr(X, "dtypes", [None]))
+    dtypes = (x.dtype for x in X) if isinstance(X, list) else getattr(X, "dtypes", [None])
+    is_narrow = all(str(dtype).lower() == "float32" for dtype in dtypes)
     return np.float32 if is_narrow else np.float64
 
 
@@ -159,8 +164,8 @@ class LinearMixin:
 
     def _keep(self, X: Any, design: Design, theta: np.ndarray) -> None:
         """Stores `theta`, (targets, columns + 1). Call it last, so a failed fit changes nothing."""
-        match_features(self, X, reset=True)
-        theta, is_single = theta.astype(result_type(X), copy=False), design.single_target
+        match_features(self, X, reset=True, names=design.names)
+        theta, is_single = theta.astype(result_type(design.X), copy=False), design.single_target
         is_flat = is_single or (len(theta) == 1 and self._squeezes_one_target)
         self.coef_ = theta[0, :-1] if is_flat else theta[:, :-1].copy()
         intercept = theta[0, -1] if is_single else theta[:, -1].copy()

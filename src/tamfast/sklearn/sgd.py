@@ -83,7 +83,7 @@ class SGDRegressor(LinearMixin, linear_model.SGDRegressor):
             match_features(self, X, reset=False)
             # Coefficients that the user has assigned since the last call take precedence.
             coef = self.coef_.toarray().ravel() if is_sparse(self.coef_) else self.coef_
-            if np.array_equal(coef, getattr(self, "_reported", None)):
+            if np.array_equal(coef, getattr(self, "_reported", [])):
                 start = self._state
             else:
                 start = _state_at(coef, self.intercept_, design)

@@ -37,8 +37,13 @@ class ResidualSolver:
         self.kernel.correlate(residual, correlations)
         return correlations
 
-    def solve(self, alpha: float, coef: np.ndarray, max_iter: int) -> tuple[float, int]:
-        """Improves `coef` in place, and returns its gap and the number of sweeps."""
+    def solve(
+        self, alpha: float, coef: np.ndarray, max_iter: int, gives_up: bool = False
+    ) -> tuple[float, int]:
+        """Improves `coef` in place, and returns its gap and the number of sweeps.
+
+        If sweeps are slow it takes Newton steps, or `gives_up` with an infinite gap.
+        """
         l1_ratio, tol = self.settings.l1_ratio, self.settings.tol
         l1, l2 = alpha * l1_ratio, alpha * (1 - l1_ratio)
         self.kernel.set_penalty(l1, l2)
@@ -47,6 +52,8 @@ class ResidualSolver:
             moved = self.kernel.sweep(coef, residual, n_iter > next_full and n_iter % 4 != 0)
             is_due = n_iter % _PATIENCE == 0
             is_slow = is_due and moved > _PROGRESS * earlier
+            if is_slow and gives_up:
+                return np.inf, n_iter
             if is_slow:
                 residual = self._newton(l1 * self.factors, l2 * self.factors, coef, residual)
             if n_iter % _PATIENCE == 1:
