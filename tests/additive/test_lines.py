@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.optimize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -239,7 +240,8 @@ def test_stated_penalties_are_exact_in_any_order_of_terms_and_split_of_rows(
     fit.fit_chunks([frame[start : start + size] for start in range(0, 90, size)], "w")
     columns = [*frame[names].T.values, frame.x, *(frame.kind == level for level in range(3))]
     fitted, edf, _ = exactly(columns, frame.y, frame.w, [*stated, 0, 0, 0, 0])
-    assert_allclose(fit.predict(frame), fitted, atol=3e-4)
+    # A change in the columns' last bits moves the exact fit by 6e-4.
+    assert_allclose(fit.predict(frame), fitted, atol=6e-4)
     assert_allclose([fit.total_edf_, fit.leverage(frame, "w").sum()], edf, atol=1e-3)
 
 
@@ -279,3 +281,22 @@ def test_chosen_penalties_of_separate_lines_beside_many_levels_in_groups(options
     fit, free = (model(each, group="site", **options).fit(frame) for each in (terms, LINES))
     assert fit._fitted.sums.factored == [1]
     assert (np.array(fit.noise_variance_) < 1.1 * np.array(free.noise_variance_)).all()
+
+
+@pytest.mark.filterwarnings("error::tamfast.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_quantile_fit_on_sixth_powers_reaches_the_linear_programs_optimum(seed):
+    rng, n, q = np.random.default_rng(seed), 200, [0.1, 0.5, 0.9][seed % 3]
+    year = rng.integers(1950, 2021, n).astype(float)
+    u = (year - 1985) / 35
+    y = np.sin(5 * u) + 0.3 * rng.normal(size=n)
+    frame = {f"p{k}": year**k for k in range(1, 7)}
+    formula = "y ~ " + " + ".join(f"l({name})" for name in frame)
+    model = tf.AdditiveModel(formula, family=tf.families.Quantile(q)).fit(frame | {"y": y})
+    residuals = y - model.predict(frame)
+    # The dual program, on an orthonormal basis of the columns as float64 rounds them.
+    with mpmath.workdps(60):
+        columns = mpmath.matrix(np.column_stack([np.ones(n), *frame.values()]).tolist())
+        basis = np.array(mpmath.qr(columns, "skinny")[0].tolist(), float)
+    least = -scipy.optimize.linprog(-y, A_eq=basis.T, b_eq=np.zeros(7), bounds=(q - 1, q)).fun
+    assert residuals @ (q - (residuals < 0)) == pytest.approx(least, rel=1e-4)

@@ -8,7 +8,7 @@ def add_moments(
     start: int,
     stop: int,
     pairs: np.ndarray,
-) -> None: ...
+) -> bool: ...
 def add_product(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -16,6 +16,7 @@ def add_product(
     weights: np.ndarray,
     targets: np.ndarray | None,
     level: float,
+    is_uniform: bool,
     start: int,
     stop: int,
     pairs: np.ndarray,

@@ -16,8 +16,12 @@ ctypedef fused value:
 
 def add_moments(const index[::1] indptr, const index[::1] indices, const value[::1] data,
                 const double[::1] weights, ptrdiff_t start, ptrdiff_t stop, double[:, ::1] pairs):
-    """Adds each column's weighted sum and sum of squares, and checks what `add_product` trusts."""
+    """Adds each column's weighted sum and sum of squares, and checks what `add_product` trusts.
+
+    Returns whether every entry equals the matrix's first.
+    """
     cdef ptrdiff_t i, e, n_columns = pairs.shape[0]
+    cdef bint is_uniform = True
     cdef double weighted
     with nogil:
         for i in range(start, stop):
@@ -28,24 +32,32 @@ def add_moments(const index[::1] indptr, const index[::1] indices, const value[:
                 weighted = weights[i] * data[e]
                 pairs[indices[e], 0] += weighted
                 pairs[indices[e], 1] += weighted * data[e]
+                is_uniform &= data[e] == data[indptr[0]]
+    return is_uniform
 
 
 def add_product(const index[::1] indptr, const index[::1] indices, const value[::1] data,
                 const double[::1] weights, const double[::1] targets, double level,
-                ptrdiff_t start, ptrdiff_t stop, double[:, ::1] pairs):
-    """Adds X'Wr for r = Xv + level - targets, which may be None. Returns 1'Wr and r'Wr."""
-    cdef ptrdiff_t i, e, first, end
+                bint is_uniform, ptrdiff_t start, ptrdiff_t stop, double[:, ::1] pairs):
+    """Adds X'Wr for r = Xv + level - targets, which may be None. Returns 1'Wr and r'Wr.
+
+    If the entries are uniform, as one-hot ones are, every row reads the first few from the cache.
+    """
+    cdef ptrdiff_t i, e, end
     cdef double even, odd, residual, weighted, total = 0, squares = 0
     cdef bint has_targets = targets is not None
-    cdef const index* column = &indices[0] if len(indices) else NULL
-    cdef const value* entry = &data[0] if len(data) else NULL
+    cdef const index* columns = &indices[0] if len(indices) else NULL
+    cdef const value* entries = &data[0] if len(data) else NULL
+    cdef const index* column
+    cdef const value* entry
     cdef const double* vector = &pairs[0, 0]
     cdef double* out = &pairs[0, 1]
     with nogil:
         for i in range(start, stop):
-            first, end = indptr[i], indptr[i + 1]
+            column, end = columns + indptr[i], indptr[i + 1] - indptr[i]
+            entry = entries + indptr[0 if is_uniform else i]
             even, odd = level, -targets[i] if has_targets else 0
-            e = first
+            e = 0
             while e + 1 < end:
                 even += entry[e] * vector[2 * <ptrdiff_t>column[e]]
                 odd += entry[e + 1] * vector[2 * <ptrdiff_t>column[e + 1]]
@@ -56,6 +68,6 @@ def add_product(const index[::1] indptr, const index[::1] indices, const value[:
             weighted = weights[i] * residual
             total += weighted
             squares += weighted * residual
-            for e in range(first, end):
+            for e in range(end):
                 out[2 * <ptrdiff_t>column[e]] += weighted * entry[e]
     return total, squares

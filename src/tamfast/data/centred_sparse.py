@@ -50,7 +50,11 @@ class CentredSparse:
             self._weights,
         )
         self._pairs[:] = 0
-        self._split.run(lambda slot, a, b: add_moments(*arrays, a, b, self._pairs[slot]))
+        found: list[bool] = []
+        self._split.run(
+            lambda slot, a, b: found.append(add_moments(*arrays, a, b, self._pairs[slot]))
+        )
+        self._is_uniform = all(found)
         sums, squares = self._pairs.sum(axis=0).T
         self._offset = sums / self.total_weight * self._centre
         self.squares = (squares - sums * self._offset).clip(0)
@@ -64,7 +68,9 @@ class CentredSparse:
         totals = np.zeros((len(pairs), 2))
 
         def work(slot: int, start: int, stop: int) -> None:
-            totals[slot] += add_product(*self._arrays, targets, level, start, stop, pairs[slot])
+            totals[slot] += add_product(
+                *self._arrays, targets, level, self._is_uniform, start, stop, pairs[slot]
+            )
 
         self._split.run(work)
         total, squares = totals.sum(axis=0)

@@ -82,7 +82,10 @@ def product(
 def exact_product(
     rows: Rows, vectors: np.ndarray, shift: np.ndarray, problem: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `product` in double-double, except that `vectors` multiply the unshifted columns."""
+    """As `product` in double-double, except that `vectors` multiply the unshifted columns.
+
+    For the rows of a `Design`: the kernel does not read the runs of a spline.
+    """
     vectors = np.ascontiguousarray(vectors, dtype=np.float64)
     split = _split(rows, problem, rows.read_cost * (1 + len(vectors)))
     parts = np.zeros((split.n_threads, len(vectors), 2, rows.width + 1))

@@ -16,30 +16,54 @@ from ...solvers.reweighting.working import SummedModel, WorkingModel
 from ...solvers.row_factors import row_factors
 from ...solvers.smoothing import GramStack, Smoothed, smooth
 from ...solvers.triangles import column_norms, qr_triangle
-from ..design.lines import Lines
 from ..design.reader import Reader
 from .fitted import Fitted
+from .group_sums import add_rows
 
-_TOLERANCE, _MOST_PASSES = 1e-9, 300
+_TOLERANCE, _MOST_PASSES, _MOST_RETRIES = 1e-9, 300, 3
 # Narrower corners, against the residuals and against y, need more digits than cross-products keep.
 _NARROWEST_CORNER, _PRECISION = 1e-5, 1e-6
 
 
 class _FactoringStep(SmoothingStep):
-    """Reads the working rows of the `groups` again at each step, for their factors."""
+    """Reads the working rows again at each step, for the factors of the groups that need one."""
 
-    def __init__(self, lines: Lines, groups: list[int], *arguments: Any) -> None:
+    def __init__(self, reader: Reader, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._lines, self._groups = lines, groups
+        self._reader, self._lines = reader, reader.layout.lines
+        self._screened: Observations | None = None
+        self._is_decided, self._ranks = False, np.zeros(len(self.converged))
+        self._groups: list[int] = []
 
     def solve(self, model: SummedModel, which: np.ndarray) -> np.ndarray:
+        if not (self._is_decided or model.data is self._screened):
+            self._screened, self._is_decided = (
+                model.data,
+                bool(self._lines.doubt(working_sums(model))),
+            )
+            if self._is_decided:
+                # The working weights of separated rows vanish, so the user's own decide.
+                self._groups = add_rows(None, self._reader).factored
         self._model, self._factors = model, row_factors(model.rows, model.shifts, self._groups)
         return super().solve(model, which)
 
-    def _smooth(self, sums: GramStack, *arguments: Any) -> Smoothed:
+    def _smooth(
+        self, sums: GramStack, scales: np.ndarray, which: np.ndarray, *rest: Any
+    ) -> Smoothed:
         is_working = sums.crosses is self._model.crosses
-        factors = self._factors if is_working else self._expected_factors(sums)
-        return super()._smooth(self._with(sums, factors), *arguments)
+        sums = self._with(sums, self._factors if is_working else self._expected_factors(sums))
+        smoothed = super()._smooth(sums, scales, which, *rest)
+        # A few rows can take nearly all of the working weight, but the lines keep their rank.
+        for _ in range(_MOST_RETRIES if self._groups else 0):
+            lost = np.intersect1d(
+                np.flatnonzero(which)[smoothed.n_free < self._ranks[which]], self._groups
+            )
+            if not len(lost):
+                break
+            sums.roundings[lost] /= 16
+            smoothed = super()._smooth(sums, scales, which, *rest)
+        self._ranks[which] = np.maximum(self._ranks[which], smoothed.n_free)
+        return smoothed
 
     def sums_of(self, model: WorkingModel) -> GramStack:
         return self._with(working_sums(model), row_factors(model.rows, model.shifts, self._groups))
@@ -79,13 +103,10 @@ class _FactoringStep(SmoothingStep):
 
 
 @single_threaded_blas()
-def fit_reweighted(
-    reader: Reader, progress: Advance, factored: list[int]
-) -> tuple[Fitted, Outcome]:
+def fit_reweighted(reader: Reader, progress: Advance) -> tuple[Fitted, Outcome]:
     """The last working model, solved exactly, and the outcome that has the coefficients.
 
-    Its sums are those of the expected information at these coefficients. The `factored` groups are
-    those whose lines need more digits than cross-products keep.
+    Its sums are those of the expected information at these coefficients.
     """
     layout, table = reader.layout, reader.table
     spec, plan = layout.spec, layout.plan
@@ -112,8 +133,7 @@ def fit_reweighted(
     loss, scale = open_loss(data, spec.family), spec.family.known_scale
     loss.precision = _PRECISION
     step = _FactoringStep(
-        layout.lines,
-        factored,
+        reader,
         plan,
         rows.n_problems,
         spec.criterion,
@@ -127,11 +147,7 @@ def fit_reweighted(
         loss.narrowest, loss.share = 1.5 / np.cbrt(data.totals.counts), 0.9
     outcome = reweight(loss, step, _TOLERANCE, _MOST_PASSES)
     if isinstance(loss, QuantileLoss):
-        narrowest = np.full(rows.n_problems, _NARROWEST_CORNER)
-        # Lines that need a factor cancel in every residual, and leave it their rounding.
-        blurs = loss.narrowest * 1e-14 * outcome.model.magnitudes / loss.parameters
-        narrowest[factored] = np.fmax(narrowest, blurs)[factored]
-        loss.narrowest, step.criterion, step.is_shared = narrowest, None, False
+        loss.narrowest, step.criterion, step.is_shared = _NARROWEST_CORNER, None, False
         outcome = iterate(loss, step, loss.evaluate(outcome.thetas), _TOLERANCE, _MOST_PASSES)
     sums = step.sums_of(conclude(loss, outcome))
     smoothed = smooth(plan, sums, None, log_weights=step.log_weights)

@@ -26,10 +26,7 @@ def fit_frame(spec: Specification, frame: Frame, sample_weight: Any, progress: b
     reader = Reader(layout, table)
     if not spec.family.is_gaussian:
         with progress_bar(progress, "Reweighting", None, "passes") as advance:
-            fitted, outcome = fit_reweighted(reader, advance, [])
-            # The working weights of separated rows vanish, so the user's own decide.
-            if layout.lines.doubt(fitted.sums) and (factored := add_rows(None, reader).factored):
-                fitted, outcome = fit_reweighted(reader, advance, factored)
+            fitted, outcome = fit_reweighted(reader, advance)
         outcome.warn(layout.survey.groups, stacklevel=3)
         return _finished(fitted, outcome.thetas, stacklevel=3)
     with progress_bar(progress, "Summing", table.n_rows, "rows") as advance:
