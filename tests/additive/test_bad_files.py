@@ -62,6 +62,7 @@ def test_truncated_foreign_damaged_and_newer_files(path):
         ("fit shifts array shape", [2**30, 2**30], "larger than its data"),
         ("fit shifts array dtype", "object", "cannot have the type"),
         ("fit shifts array offset", 10**9, "inconsistent"),
+        ("fit turns", 1, "'turns' is missing or unknown"),
         ("fit coefficients array shape", [3, 2], "'coefficients' must"),
     ],
 )

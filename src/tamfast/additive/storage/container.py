@@ -3,18 +3,26 @@
 Nothing is compressed, so that reading takes memory in proportion to the file's size.
 """
 
+import functools
 import os
 import shutil
 import struct
 import zlib
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 MAGIC, VERSION = b"\x89TAMFAST", 1
 # The magic, the version, and the sizes of the text and of the data.
 _HEADER, _CHECKSUM = struct.Struct("<8sIQQ"), struct.Struct("<I")
 
 
-def write_file(path: str, text: bytes, data: bytes) -> None:
+def _checksum(parts: list[Any]) -> bytes:
+    return _CHECKSUM.pack(functools.reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0))
+
+
+def write_file(path: str, text: bytes, data: list[memoryview]) -> None:
     """Replaces the file in one step, or leaves it as it was."""
     target = os.path.realpath(path) if os.path.islink(path) else path
     folder, is_replaced = os.path.dirname(target) or os.curdir, os.path.exists(target)
@@ -22,14 +30,14 @@ def write_file(path: str, text: bytes, data: bytes) -> None:
         raise FileNotFoundError(f"cannot save to {path!r}: its folder does not exist")
     if is_replaced and not os.path.isfile(target):
         raise OSError(f"cannot save to {path!r}: it exists, and is not a regular file")
-    head = _HEADER.pack(MAGIC, VERSION, len(text), len(data)) + text
+    head = _HEADER.pack(MAGIC, VERSION, len(text), sum(map(len, data))) + text
     # Not from `tempfile`, whose files only their owner may read.
     draft = os.path.join(folder, f".tamfast-{os.urandom(8).hex()}")
     try:
         with open(draft, "xb") as file:
             if is_replaced:
                 shutil.copymode(target, draft)
-            file.writelines([head, data, _CHECKSUM.pack(zlib.crc32(data, zlib.crc32(head)))])
+            file.writelines([head, *data, _checksum([head, *data])])
             if is_replaced:  # A power cut must not lose the old file and the new one.
                 file.flush()
                 os.fsync(file.fileno())
@@ -39,7 +47,7 @@ def write_file(path: str, text: bytes, data: bytes) -> None:
         raise
 
 
-def read_file(path: str) -> tuple[bytes, bytes]:
+def read_file(path: str) -> tuple[bytes, np.ndarray]:
     """The text and the data."""
     name = repr(path)
     with open(path, "rb") as file:
@@ -58,7 +66,8 @@ def read_file(path: str) -> tuple[bytes, bytes]:
         if size != expected:
             fault = "truncated" if size < expected else "damaged"
             raise ValueError(f"{name} is {fault}: it has {size:,} bytes, not {expected:,}")
-        text, data = file.read(text_size), file.read(data_size)
-        if file.read() != _CHECKSUM.pack(zlib.crc32(data, zlib.crc32(header + text))):
+        text, data = file.read(text_size), np.empty(data_size, np.uint8)
+        file.readinto(data.data)
+        if file.read() != _checksum([header, text, data]):
             raise ValueError(f"{name} is damaged: its checksum does not match")
     return text, data

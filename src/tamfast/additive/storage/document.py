@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ...solvers.families import as_family
 from ..base import ModelBase
 from .classes import EffectClasses, UnknownEffectError
@@ -26,13 +28,14 @@ def write_model(model: Model, path: str, build: Callable[..., Model]) -> None:
         name: encoder.members(section) for name, section in sections.items()
     }
     document["terms"] = encoder.encode(fitted.layout.spec.effects)
-    text, data = json.dumps(document, allow_nan=False).encode(), encoder.data.getvalue()
+    text = json.dumps(document, allow_nan=False).encode()
     # A formula's model of plain values comes back as it was. The user's own objects may not,
     # and a file that would not load must fail now, while its model still exists.
     is_formula = type(model._arguments["formula"]) is type(model._arguments["family"]) is str
     if not (is_formula and encoder.is_plain):
+        data = np.frombuffer(bytearray().join(encoder.parts), np.uint8)
         _model_of(build, text, data, EffectClasses(encoder.classes), "this model cannot be saved")
-    write_file(path, text, data)
+    write_file(path, text, encoder.parts)
 
 
 def read_model(path: str, effects: Iterable[type], build: Callable[..., Model]) -> Model:
@@ -41,7 +44,7 @@ def read_model(path: str, effects: Iterable[type], build: Callable[..., Model]) 
 
 
 def _model_of(
-    build: Callable[..., Model], text: bytes, data: bytes, classes: EffectClasses, failure: str
+    build: Callable[..., Model], text: bytes, data: np.ndarray, classes: EffectClasses, failure: str
 ) -> Model:
     decoder = Decoder(data, classes)
 

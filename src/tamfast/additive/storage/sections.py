@@ -18,6 +18,10 @@ from ..design.survey import EVERY_ROW, Survey
 from ..fitting.fitted import Fitted
 
 Section = dict[str, Any]
+_FIT_MEMBERS = {
+    "cross_products", "shifts", "row_counts", "total_weights", "coefficients", "converged",
+    "log_smoothing_weights", "residual_sums_of_squares", "factors", "column_means",
+}  # fmt: skip
 
 
 def _require(condition: Any, fault: str) -> None:
@@ -45,6 +49,14 @@ def _formula_order(layout: Layout) -> np.ndarray:
     """The Gram's columns as a file orders them: the terms as written, the target, the ones."""
     columns = np.arange(layout.width)
     return np.concatenate([*(columns[own] for own in layout.columns), columns[-2:]])
+
+
+def _reordered(crosses: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Copied only if the order is new, since these are most of a model."""
+    if (order[1:] > order[:-1]).all():
+        return np.ascontiguousarray(crosses)
+    cells = (order[:, None] * len(order) + order).ravel()
+    return crosses.reshape(len(crosses), -1).take(cells, axis=1).reshape(crosses.shape)
 
 
 def _period_points(distinct: np.ndarray) -> np.ndarray:
@@ -92,7 +104,7 @@ def _survey(spec: Specification, section: Section) -> Survey:
 def fit_section(fitted: Fitted) -> Section:
     order, sums, smoothed = _formula_order(fitted.layout), fitted.sums, fitted.smoothed
     section = {
-        "cross_products": sums.crosses[:, order[:, None], order],
+        "cross_products": _reordered(sums.crosses, order),
         "shifts": sums.shifts[:, order],
         "row_counts": sums.counts.astype(float),
         "total_weights": sums.total_weights,
@@ -102,7 +114,7 @@ def fit_section(fitted: Fitted) -> Section:
         "converged": smoothed.converged.tolist(),
     }
     if sums.factors.size:
-        section["factors"] = sums.factors[..., order]
+        section["factors"] = sums.factors.take(order, axis=2)
     if fitted.row_means is not None:
         section["column_means"] = fitted.row_means[:, order[:-2]]
     return section
@@ -137,6 +149,9 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
         and all(set(a.columns) <= set(b.columns) for a, b in zip(spec.effects, terms, strict=True)),
         "its terms are not those of its formula",
     )
+    # Passing over a member could change what the others mean.
+    if unknown := fit.keys() - _FIT_MEMBERS:
+        raise KeyError(min(unknown))
     spec = replace(spec, effects=list(terms), intercept=spec.intercept.under(spec.rules))
     layout = _layout(spec, _survey(spec, training), fit["cross_products"])
     n_groups, back = len(layout.survey.groups), _formula_order(layout).argsort()
@@ -145,7 +160,7 @@ def restore(spec: Specification, terms: list[Effect], training: Section, fit: Se
         return _numbers(fit[name], name, n_groups, *shape, least=least)
 
     sums = GramStack(
-        fit["cross_products"].take(back, axis=1).take(back, axis=2),
+        _reordered(fit["cross_products"], back),
         per_group("shifts", layout.width).take(back, axis=1),
         per_group("row_counts", least=0),
         per_group("total_weights", least=0),

@@ -3,7 +3,6 @@
 import datetime
 import decimal
 import fractions
-import io
 import math
 import sys
 import uuid
@@ -67,13 +66,14 @@ def _pandas_label(tag: str, parts: list[Any]) -> Any:
 
 
 class Encoder:
-    """Gathers the arrays' bytes in `data`, and the user's classes in `classes`.
+    """Gathers the arrays' bytes in `parts`, and the user's classes in `classes`.
 
     `is_plain` holds while every value is finite and of a type that decodes to its very equal.
     """
 
     def __init__(self) -> None:
-        self.data = io.BytesIO()
+        self.parts: list[memoryview] = []
+        self._size = 0
         self.classes: list[type] = []
         self.is_plain = True
 
@@ -110,8 +110,8 @@ class Encoder:
             raise TypeError(f"a model file cannot hold an array of {array.dtype}; use a list")
         # The order is kept because the last bits of a matrix product depend on it.
         order: Any = "F" if array.flags.fnc else "C"
-        offset = self.data.tell()
-        self.data.write(array.astype(_STORED[name], copy=False).tobytes(order))
+        self.parts.append(array.astype(_STORED[name], copy=False).ravel(order).view(np.uint8).data)
+        offset, self._size = self._size, self._size + array.nbytes
         self.is_plain &= np.count_nonzero(np.isfinite(array)) == array.size
         return {"dtype": name, "shape": array.shape, "order": order, "offset": offset}
 
@@ -132,7 +132,7 @@ class Encoder:
 class Decoder:
     """Effects are built under `rules`, which a model's settings decide."""
 
-    def __init__(self, data: bytes, classes: EffectClasses) -> None:
+    def __init__(self, data: np.ndarray, classes: EffectClasses) -> None:
         self.data, self.classes, self.rules = data, classes, Rules()
         self._unread = len(data)
 
@@ -164,4 +164,6 @@ class Decoder:
         if self._unread < 0 or math.prod(filter(None, shape)) > len(self.data):
             raise ValueError("its arrays are larger than its data")
         flat = np.frombuffer(self.data, stored, count, offset)
-        return flat.astype(dtype).reshape(shape, order=order)
+        # The array that is most of the data keeps it, in place of a copy.
+        is_most = 2 * flat.nbytes > len(self.data) and flat.flags.aligned
+        return flat.astype(dtype, copy=not is_most).reshape(shape, order=order)
