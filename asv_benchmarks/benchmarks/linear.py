@@ -79,6 +79,12 @@ def gram_work(data: Data) -> Work:
     return Work(flops=data.X.size * (n_columns + 1), bytes_read=data.X.nbytes)
 
 
+def solve_work(data: Data) -> Work:
+    """With the Cholesky factor, which counts where the columns are nearly as many as the rows."""
+    work = gram_work(data)
+    return Work(flops=work.flops + data.X.shape[-1] ** 3 / 3, bytes_read=work.bytes_read)
+
+
 def solve(data: Data) -> Call:
     penalty = data.ridge / len(data.y)
     return Call(lambda: tf.solve(data.X, data.y, penalty, sample_weight=data.weight), coefficients)

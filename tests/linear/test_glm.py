@@ -384,4 +384,4 @@ def test_a_sparse_timestamp_fits_as_a_dense_one(family, span, rng):
     X[:, 0] = 1.7e9 + span * X[:, 0]
     dense, sparse = (tf.glm(Z, y, family) for Z in (X, scipy.sparse.csr_array(X)))
     assert_allclose(sparse.coef, dense.coef, rtol=1e-6)
-    assert_allclose(sparse.stderr, dense.stderr, rtol=1e-3)
+    assert_allclose(sparse.stderr, dense.stderr, rtol=1e-5)

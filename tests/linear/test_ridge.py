@@ -200,3 +200,15 @@ def test_a_few_penalties_match_refits_and_a_long_path(shape, fit_intercept, spar
     for name in ("coef", "intercept", "edf", "rss", "gcv", "loo"):
         assert_allclose(getattr(few, name), getattr(many, name)[:2], rtol=1e-6)
     assert_allclose(few.loo[1], refitted_loo(X, y, PENALTIES[1], weights, fit_intercept))
+
+
+@pytest.mark.parametrize("shape", [(700, 601), (330, 400)])
+@pytest.mark.parametrize("n_penalties", [1, 3])
+def test_large_factors_in_threads_match_the_hat_matrix(shape, n_penalties, rng):
+    X, y = regression(rng, *shape)
+    path = tf.ridge_path(X, y, PENALTIES[:n_penalties])
+    left, values, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    for penalty, loo, edf in zip(PENALTIES, path.loo, path.edf, strict=False):
+        hat = left * (values**2 / (values**2 + penalty * len(y))) @ left.T + 1 / len(y)
+        assert_allclose(loo, np.mean(((y - hat @ y) / (1 - hat.diagonal())) ** 2))
+        assert_allclose(edf, hat.trace())

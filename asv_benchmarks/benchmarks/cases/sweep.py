@@ -117,7 +117,7 @@ def handicapped(name: str, shape: tuple[int, int], limit: Callable[[], Any], **e
 
 SOLVES = [
     *(
-        row(f"solve-{n}x{d}", partial(dense, shape=(n, d)), work=linear.gram_work)
+        row(f"solve-{n}x{d}", partial(dense, shape=(n, d)), work=linear.solve_work)
         for n, d in [
             (100, 1), (100, 7), (1000, 3), (1000, 61), (10_000, 13), (10_000, 129), (100_000, 2),
             (100_000, 23), (10_000_000, 1), (10_000_000, 3), (200_000, 127), (50_000, 257),
@@ -125,7 +125,7 @@ SOLVES = [
         ]
     ),
     # Long enough for every contender to run again after its first, cold call.
-    row("solve-6000x3000", partial(dense, shape=(6000, 3000)), work=linear.gram_work, budget=2.0),
+    row("solve-6000x3000", partial(dense, shape=(6000, 3000)), work=linear.solve_work, budget=2.0),
     row("solve-300x3000", partial(dense, shape=(300, 3000)),
         peers={"sklearn": estimator(SKLEARN, "Ridge", "ridge")}),
     *(
@@ -268,13 +268,23 @@ SOLVERS = [
     *(
         replace(versus_sklearn("RidgeCV", partial(correlated, shape=(n, d)), SAME_FIT),
                 name=f"RidgeCV-{n}x{d}")
-        for n, d in [(200, 10), (1000, 400)]
+        for n, d in [(200, 10), (1000, 400), (100, 2000), (1000, 3000)]
     ),
+    replace(versus_sklearn("RidgeCV", partial(correlated, shape=(1000, 3000)), SAME_FIT,
+                           alphas=ALPHAS), name="RidgeCV-1000x3000-many-alphas"),
     *(
-        row(f"Ridge-{kind}-3000x40", partial(in_frame, kind=kind, shape=(3000, 40)),
+        replace(versus_sklearn("Lasso", linear.with_alpha(partial(correlated, shape=(n, d)), share),
+                               linear.OBJECTIVE, "alpha"), name=f"Lasso-{n}x{d}-{kind}")
+        for n, d, share, kind in [(300, 400, 0.05, "few-kept"), (1000, 400, 0.003, "half-kept")]
+    ),
+    row("sgd-sparse-50000x1000000",
+        partial(scattered, shape=(50_000, 1_000_000), per_row=20, n_true=1_000_000),
+        sgd.descend, CHOSEN_FIT, sgd.PEERS),
+    *(
+        row(f"Ridge-{kind}-{n}x{d}", partial(in_frame, kind=kind, shape=(n, d)),
             on_frame(estimator(OURS, "Ridge", "ridge")),
             peers={"sklearn": on_frame(estimator(SKLEARN, "Ridge", "ridge"))})
-        for kind in ("pandas", "polars")
+        for kind, n, d in [("pandas", 3000, 40), ("polars", 3000, 40), ("pyarrow", 100, 2000)]
     ),
     versus_sklearn("LinearRegression", medium, SAME_FIT),
     versus_sklearn("Ridge", medium, linear.SOLVED, "ridge"),

@@ -14,7 +14,7 @@ from .columns cimport address, allocate
 from .cursor cimport (Cursor, Source, advance, close_cursor, open_cursor, problem_at, problem_start,
                       seek)
 from .source cimport Rows
-from .tiles cimport decompose
+from .tiles cimport decompose, divide_diagonal
 
 # Condition numbers up to which Cholesky keeps 12 digits, and up to which refinement converges.
 cdef double PLAIN_LIMIT = 1e4, REFINABLE_LIMIT = 1e11
@@ -25,8 +25,6 @@ cdef double SMALLEST = 1e-240, LARGEST = 1e290
 # Up to the first order, BLAS's set-up costs more than a substitution (benchmark topic `arrays`).
 # Past the second, `pocon` is dear, and its 1-norm overstates the condition many times.
 cdef ptrdiff_t SMALL_ORDER = 40, LARGE_ORDER = 200
-# Columns of a root that are found at a time, each lot without the zeros above it.
-cdef ptrdiff_t ROOT_PANEL = 48
 
 
 cdef int open_system(System* system, ptrdiff_t n_columns, ptrdiff_t n_targets,
@@ -206,15 +204,12 @@ cdef int solve_system(System* system, const double* cross, const double* shift, 
     return status
 
 
-cdef void write_root(const System* system, double* root, ptrdiff_t ld) noexcept nogil:
+cdef int write_root(const System* system, double* root, ptrdiff_t ld) except -1 nogil:
     """The lower triangular C whose C'C is the factored system's inverse, over a `root` of zeros."""
-    cdef ptrdiff_t j, first = 0, d = system.n_columns
-    for j in range(d):
+    cdef ptrdiff_t j
+    for j in range(system.n_columns):
         root[j * (ld + 1)] = system.scale[j]
-    while first < d:
-        _blas.trsm(True, d - first, min(ROOT_PANEL, d - first), system.factor + first * (d + 1), d,
-                   root + first * (ld + 1), ld)
-        first += ROOT_PANEL
+    return divide_diagonal(system.n_columns, system.factor, root, ld, system.run)
 
 
 cdef double correct(System* system, double* gradient, const double* shift, double* coef,

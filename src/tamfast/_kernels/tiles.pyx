@@ -1,5 +1,5 @@
-"""Cholesky at every size: a SIMD loop, LAPACK, or tiles shared among our own threads."""
-from libc.math cimport sqrt
+"""Cholesky and its inverse at every size: a SIMD loop, LAPACK, or tiles shared among threads."""
+from libc.math cimport cbrt, sqrt
 
 from . cimport _blas
 from .simd cimport kernels
@@ -10,6 +10,7 @@ from .workers cimport Task
 cdef enum:
     LARGE_ORDER = 300
     SHARES = 192
+    PANEL = 48
 
 
 cdef class Step(Task):
@@ -61,3 +62,43 @@ cdef void eliminate(run, double* corner, ptrdiff_t tile, ptrdiff_t n_rest, ptrdi
     run(SHARES, 0.03 * tile * tile * n_rest, step)
     step.is_solved = True
     run(SHARES, 0.012 * tile * n_rest * n_rest, step)
+
+
+cdef void divide_columns(ptrdiff_t n, const double* r, double* b, ptrdiff_t ld, ptrdiff_t start,
+                         ptrdiff_t stop) noexcept nogil:
+    """A panel at a time, each without the zeros above it."""
+    while start < stop:
+        _blas.trsm(True, n - start, min(<ptrdiff_t>PANEL, stop - start), r + start * (n + 1), n,
+                   b + start * (ld + 1), ld)
+        start += PANEL
+
+
+cdef class Division(Task):
+    cdef const double* r
+    cdef double* b
+    cdef ptrdiff_t n, ld
+
+    cdef int run(self, ptrdiff_t slot, ptrdiff_t first, ptrdiff_t last) except -1 nogil:
+        """Out of `SHARES` of equal cost: a column's is the square of its height."""
+        cdef ptrdiff_t n = self.n
+        divide_columns(n, self.r, self.b, self.ld,
+                       n - <ptrdiff_t>(n * cbrt(1 - <double>first / SHARES) + 0.5),
+                       n - <ptrdiff_t>(n * cbrt(1 - <double>last / SHARES) + 0.5))
+        return 0
+
+
+cdef int divide_diagonal(ptrdiff_t n, const double* r, double* b, ptrdiff_t ld,
+                         PyObject* run) except -1 nogil:
+    """Overwrites the diagonal matrix b with R^-T b. `run` is as in `decompose`."""
+    if run == NULL or n < LARGE_ORDER:
+        divide_columns(n, r, b, ld, 0, n)
+    else:
+        with gil:
+            share_division(<object>run, n, r, b, ld)
+    return 0
+
+
+cdef void share_division(run, ptrdiff_t n, const double* r, double* b, ptrdiff_t ld):
+    cdef Division division = Division()
+    division.n, division.r, division.b, division.ld, division.calls_blas = n, r, b, ld, True
+    run(SHARES, 0.005 * n * n * n, division)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.arrays import as_numbers, describe_nonfinite, describe_row, first_nonfinite
 from ..data.design import Design
-from ..solvers.families import Huber
+from ..solvers.families import Huber, Quantile
 from ..solvers.inference.noise import Noise
 from ..solvers.reweighting.ladder_step import LadderStep
 from ..solvers.reweighting.loop import Outcome, conclude
@@ -24,11 +24,15 @@ class _LastStep(Solution):
 
     squared_residuals: np.ndarray
     known_scale: float | None
+    # If given, it stands in for the squared residuals per degree of freedom.
+    dispersions: np.ndarray | None = None
 
     @cached_property
     def _noise(self) -> Noise:
         parts = self.squared_residuals, self._fits.counts(), self._inverses.edfs
         rss, counts, edfs = (part[:, None] for part in parts)
+        if self.dispersions is not None:
+            rss = self.dispersions[:, None] * (counts - edfs)
         return Noise(rss, counts, edfs, self.known_scale)
 
 
@@ -61,6 +65,11 @@ class GLMFit:
         fits.thetas[:, 0] = outcome.thetas
         self._last = last = _LastStep(fits, True, design.names, design.levels, design.n_stacked > 0)
         last.squared_residuals, last.known_scale = model.squared_residuals(), family.known_scale
+        if isinstance(family, Quantile):
+            # The scores' variance is known. Those of the rows that the fit meets are only rounding.
+            mean_weights = model.total_weights / model.counts.clip(1)
+            densities = model.working_weights / model.total_weights
+            last.dispersions = family.q * (1 - family.q) * mean_weights / densities
         self._thetas, self._has_offset = fits.thetas, loss.data.offset is not None
         self.family, self.feature_names, self.groups = family, design.names, design.levels
         self.coef, self.intercept = last.coef, last.intercept

@@ -7,11 +7,14 @@ import numpy as np
 from ..._kernels.left_out import LeftOut
 from ...data.design import Design
 from ...data.memory import spare_bytes
-from ...data.threads import Split, map_in_threads
+from ...data.threads import Split, get_num_threads, map_in_threads
 from ..least_squares.first_rung import KEEPS_TEN_DIGITS, RSS, Attempt, attempt_sums
 from ..sums import Sums
 from .leave_one_out import LEAST_SLACK
 from .spectrum import RidgeFits
+
+# From here the kernel shares one factorization among threads.
+_LARGE_ORDER = 300
 
 
 class Separate(NamedTuple):
@@ -41,7 +44,10 @@ def solve_each(
     def solve(i: int) -> Attempt:
         return attempt_sums(sums, penalties[i], fit_intercept, KEEPS_TEN_DIGITS, roots[i : i + 1])
 
-    attempts = map_in_threads(solve, list(range(n_fits)), 0.02 * n_fits * d**3)
+    # Those that would leave threads idle come last, and each shares its own work among them.
+    n_shared = n_fits - n_fits % get_num_threads() if d >= _LARGE_ORDER else n_fits
+    attempts = map_in_threads(solve, list(range(n_shared)), 0.02 * n_shared * d**3)
+    attempts += map(solve, range(n_shared, n_fits))
     return None if any(attempt.n_unsolved for attempt in attempts) else (attempts, roots)
 
 
