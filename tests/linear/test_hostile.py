@@ -247,7 +247,7 @@ def check_iteration(seed):
 
 
 def test_iteration_is_right_or_refuses(no_room_for_a_gram):
-    seeds = [*range(N_PROBLEMS // 3), 906, 1190, 1898, 4067, 6048, 7571]
+    seeds = [*range(N_PROBLEMS // 3), 906, 1190, 1898, 4067, 6048, 7571, 22154]
     assert not [wrong for seed in seeds for wrong in check_iteration(seed)]
 
 

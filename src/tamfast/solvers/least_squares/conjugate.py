@@ -123,7 +123,9 @@ class NormalEquations:
             sizes = np.abs(lost) / np.where(self.is_seen, scale, 1)
             null_length = 1e-13 * np.linalg.norm(sizes)
             if (is_regular := sizes.max() <= 1e-5) or length <= null_length:
-                return (sizes > 1e-10) & ~is_regular, self._flattest
+                # Even a slight part ties a column, if it is more than this vector's own error.
+                error = max(length, 0.01 * null_length) / np.sqrt(self._flattest)
+                return (sizes > min(100 * error, 1e-10)) & ~is_regular, self._flattest
             tolerance = max(0.1 * null_length / length, 1e-8) if attempt else 1e-12
             lost -= self._step(product + self.ridge * lost, scale, tolerance)
             if _MOST_ERROR * self._flattest < _ROUNDING:
