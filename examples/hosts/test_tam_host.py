@@ -16,8 +16,8 @@ class TamHost(unittest.TestCase):
         expected = tam_host.predict(tam_host.fit(frame), frame)
         with (
             tam_host.tamfast_backend(),
-            mock.patch.object(tf, "gram", wraps=tf.gram) as gram,
-            mock.patch.object(tf.Gram, "solve_products", wraps=tf.solve_products) as solve,
+            mock.patch.object(tf, "cross_products", wraps=tf.cross_products) as gram,
+            mock.patch.object(tf, "solve_products", wraps=tf.solve_products) as solve,
         ):
             model = tam_host.fit(frame)
         assert gram.called and solve.called
@@ -28,7 +28,7 @@ class TamHost(unittest.TestCase):
         for k in (1, 2):
             phi, y, weights = (torch.rand(3, 50, d, dtype=torch.float64) for d in (4, k, 1))
             arguments = phi, y, torch.eye(k, dtype=torch.float64) + 1, weights
-            with mock.patch.object(tf, "gram", wraps=tf.gram) as gram:
+            with mock.patch.object(tf, "cross_products", wraps=tf.cross_products) as gram:
                 sums = tam_host.weighted_covariances(*arguments)
             assert np.shares_memory(gram.call_args.args[0], phi.numpy())
             torch.testing.assert_close(sums, own._compute_weighted_covariances(*arguments))
