@@ -26,7 +26,8 @@ class CentredSparse:
         # Each thread has a vector of its own to fill and add up.
         most_threads = 1 + X.nnz // (4 * X.shape[1])
         self._split = Split(0, X.shape[0], self.cost, most_threads=most_threads)
-        self._pairs = np.empty((self._split.n_threads, X.shape[1], 2))
+        # The gap keeps one thread's last cache lines from being the next one's first.
+        self._pairs = np.empty((self._split.n_threads, X.shape[1] + 8, 2))[:, :-8]
         self._read(X)
         # Products would cancel a mean far above the spread. Such a column is nearly full, so it
         # costs little to shift it in a copy; a row's own value leaves a constant exactly zero.

@@ -149,7 +149,7 @@ if hasattr(os, "register_at_fork"):
 class Split:
     """The items start..stop, shared evenly among as many threads as their `cost` is worth.
 
-    Thread `slot` owns ``edges[slot]..edges[slot + 1]``. A slice has at least `grain` items.
+    Thread `slot` owns ``edges[slot]..edges[slot + 1]``. A slice is a multiple of `grain` items.
     `is_compiled` says that the work will be a `Task`.
     """
 
@@ -189,7 +189,7 @@ class Split:
 
     def _run_in_slices(self, work: Work, progress: Advance | None) -> None:
         size = self.edges[-1] - self.edges[0]
-        step = max(int(size * _SLICE / max(self._cost, _SLICE)), self._grain)
+        step = (int(size * _SLICE / max(self._cost, _SLICE)) // self._grain + 1) * self._grain
         failures: list[bool] = []
         nested = getattr(_inside_task, "active", False)
 
