@@ -80,9 +80,9 @@ def gram_work(data: Data) -> Work:
 
 
 def solve_work(data: Data) -> Work:
-    """With the Cholesky factor, which counts where the columns are nearly as many as the rows."""
+    """With the factor, which counts for many columns, and y, which counts for few."""
     work = gram_work(data)
-    return Work(flops=work.flops + data.X.shape[-1] ** 3 / 3, bytes_read=work.bytes_read)
+    return Work(work.flops + data.X.shape[-1] ** 3 / 3, work.bytes_read + data.y.nbytes)
 
 
 def solve(data: Data) -> Call:

@@ -279,7 +279,7 @@ cdef class Walker:
     def __init__(self, ptrdiff_t n_dense, slots, tally, const double[:, ::1] table):
         cdef Descent* descent = &self.descent
         cdef ptrdiff_t column, j, k, n_lazy = table.shape[1] - n_dense
-        # NumPy asks for large pages, which slots that are met at random need.
+        # Zeros that a rule never touches take no memory.
         lazy, seldom = np.empty(4 * n_lazy + 8), np.zeros(3 * n_lazy + 1)
         self.owners = slots, lazy, seldom
         open_descent(descent, n_dense)
