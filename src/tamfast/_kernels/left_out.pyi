@@ -11,7 +11,7 @@ class LeftOut(Pass):
         shift: ndarray,
         roots: ndarray,
         squares: ndarray | None,
-        residuals: ndarray,
+        thetas: ndarray,
         least_slack: float,
         totals: ndarray,
         out: ndarray | None,

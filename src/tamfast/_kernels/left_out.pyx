@@ -16,27 +16,26 @@ cdef enum:
 cdef class LeftOut(Pass):
     """Adds the sums of w (e / (1 - leverage))^2 to `totals`, (threads, fits, targets and spare).
 
-    `roots` (fits, d + 1, d + 1) and, for sparse rows, their `squares` act on [X, ones]. The
-    `residuals` (fits, targets, width) act on Z with its first target and its ones swapped.
+    `thetas` (fits, targets, d + 1), `roots` (fits, d + 1, d + 1) and, for sparse rows, their
+    `squares` act on the shifted [X, ones].
     `out`, None or (fits, targets, rows), receives each row's part before it is squared.
     """
     cdef const double* shift
     cdef const double* roots
     cdef const double* squares
-    cdef const double* residuals
+    cdef const double* thetas
     cdef double* totals
     cdef double* out
     cdef ptrdiff_t n_fits, n_targets, order, reach, total_ld
     cdef double least_slack
     cdef readonly bint is_pivotal  # Whether some row's 1 - leverage was below `least_slack`.
 
-    def __init__(self, Rows rows, shift, roots, squares, residuals, double least_slack, totals,
-                 out):
-        self.prepare(rows, (shift, roots, squares, residuals, totals, out), False)
+    def __init__(self, Rows rows, shift, roots, squares, thetas, double least_slack, totals, out):
+        self.prepare(rows, (shift, roots, squares, thetas, totals, out), False)
         self.shift, self.roots = <double*>address(shift), <double*>address(roots)
-        self.squares, self.residuals = <double*>address(squares), <double*>address(residuals)
+        self.squares, self.thetas = <double*>address(squares), <double*>address(thetas)
         self.totals, self.out = <double*>address(totals), <double*>address(out)
-        self.n_fits, self.n_targets, self.order = len(roots), residuals.shape[1], roots.shape[1]
+        self.n_fits, self.n_targets, self.order = len(roots), thetas.shape[1], roots.shape[1]
         self.least_slack, self.total_ld = least_slack, totals.shape[2]
         self.block_rows, self.calls_blas = form_block_rows(&rows.source), True
         self.reach = max([reach_of(self.roots + fit * self.order ** 2, self.order, self.order)
@@ -50,19 +49,24 @@ cdef class LeftOut(Pass):
         cdef double* stretches = cursor.work
         cdef double* errors = cursor.work + block.ld
         cdef double* out = self.out + cursor.span.first
+        cdef const double* y
         read_weighted(cursor, self.shift)
+        # With the ones in the first target's place, the block ends before the targets.
         for i in range(block.n_padded):
             ones[i], target[i] = target[i], ones[i]
+        block.n_dense -= k
         for fit in range(self.n_fits):
             self.find_stretches(cursor, fit, stretches)
             for t in range(k):
-                cursor.simd.multiply(block, self.residuals + (fit * k + t) * self.width, errors)
+                cursor.simd.multiply(block, self.thetas + (fit * k + t) * self.order, errors)
+                y = target + t * block.ld if t else ones
                 for i in range(block.n_padded):
-                    errors[i] *= stretches[i]
+                    errors[i] = (y[i] - errors[i]) * stretches[i]
                 self.totals[(slot * self.n_fits + fit) * self.total_ld + t] += cursor.simd.dot(
                     block.n_padded, errors, errors)
                 for i in range(block.n_rows if self.out != NULL else 0):
                     out[(fit * k + t) * cursor.source.n_rows + i] = errors[i]
+        block.n_dense += k
         return 0
 
     cdef int find_stretches(self, Cursor* cursor, ptrdiff_t fit, double* out) except -1 nogil:
@@ -72,13 +76,11 @@ cdef class LeftOut(Pass):
         cdef const double* root = self.roots + fit * n * n
         cdef double* work = <double*>allocate(sizeof(double) * max(PANEL * block.ld, 2 * n))
         cdef bint is_pivotal = False
-        block.n_dense -= self.n_targets
         if block.n_sparse:
             sparse_forms(block, root, self.squares + fit * n * n, n, <ptrdiff_t*>(work + n), work,
                          out)
         else:
             dense_forms(cursor, root, n, self.reach, PANEL, work, out)
-        block.n_dense += self.n_targets
         free(work)
         for i in range(block.n_rows):
             is_pivotal |= not 1 - out[i] > self.least_slack

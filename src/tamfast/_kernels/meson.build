@@ -43,7 +43,7 @@ modules = [
   'simd', 'workers', 'columns', 'cursor', 'source', 'blocks', 'passes', 'predict', 'labels',
   'sparse', 'single', 'tiles', 'cholesky', 'rolling', 'leverage', 'coordinate', 'lasso', 'sgd',
   'visits', 'moments', 'glm', 'newton', 'quadratics', 'statistics', 'basis', 'features', 'terms',
-  'ranges', 'reduction', 'criteria', 'smoothing', 'left_out',
+  'ranges', 'reduction', 'criteria', 'smoothing', 'left_out', 'walker',
 ]
 foreach name : modules
   py.extension_module(

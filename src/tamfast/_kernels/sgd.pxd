@@ -1,5 +1,6 @@
 from .cursor cimport Source
 from .sgd_loops cimport Iterate, Loops
+from .visits cimport Reader
 
 
 cpdef enum Loss:
@@ -62,5 +63,7 @@ cdef struct Descent:
 
 cdef int open_descent(Descent* descent, ptrdiff_t n_dense) except -1 nogil
 cdef void close_descent(Descent* descent) noexcept nogil
+cdef double measure_row(Descent* descent, Reader* reader, ptrdiff_t i, bint along_batch,
+                        double* norm) noexcept nogil
 cdef int descend(Descent* descent, const Source* source, const ptrdiff_t* order, ptrdiff_t count,
                  ptrdiff_t first, ptrdiff_t stop) except -1 nogil

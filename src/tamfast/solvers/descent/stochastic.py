@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.sgd import Walker, flatness
+from ..._kernels.sgd import flatness
+from ..._kernels.walker import Walker
 from ...data.arguments import require_count, require_number
 from ...data.design import Design
 from ...data.progress import progress_bar
@@ -163,9 +164,8 @@ class Descent:
         value = sum(losses) / self._total_weight
         if self._objective.alpha:
             sizes, squares = walker.settle()
-            value += self._objective.l1 * sizes + (
-                self._objective.l2 and self._objective.l2 * squares / 2
-            )
+            l1, l2 = self._objective.l1, self._objective.l2
+            value += l1 * sizes + (l2 * squares / 2 if l2 else 0)
         if not math.isfinite(value):
             raise ValueError("the loss overflows float64; rescale X or y")
         self.history.append(value)

@@ -4,8 +4,8 @@ import copy
 
 import numpy as np
 
-from ..._kernels.sgd import Walker
 from ..._kernels.visits import shuffle
+from ..._kernels.walker import Walker
 from ...data.design import Design
 from ...data.threads import Split
 

@@ -69,28 +69,23 @@ def leave_out_separately(
     design: Design, sums: Sums, solved: Separate, fit_intercept: bool, out: np.ndarray | None
 ) -> np.ndarray | None:
     """As `leave_one_out`, but None if a row's leverage is near 1. Completes the roots."""
-    rows, coef, roots = design.rows, solved.fits.thetas[..., :-1], solved.roots
-    n_fits, k, d = coef.shape
-    shift, residuals = np.zeros(rows.width), np.zeros((n_fits, k, rows.width))
-    residuals[..., :d] = -coef
-    residuals[:, 0, -1] = 1
-    residuals[:, 1:, d + 1 : -1] = np.eye(k - 1)
+    rows, thetas, roots = design.rows, solved.fits.thetas.copy(), solved.roots
+    n_fits, k, d = len(thetas), rows.n_targets, rows.n_columns
+    shift = np.zeros(rows.width)
     if fit_intercept:
         first_dense, level = rows.width - rows.n_dense, sums.total_weight**-0.5
         shift[first_dense:-1] = sums.mean[first_dense:]
         offset = (sums.shift - shift)[:-1] + sums.offset
-        residuals[..., d] = coef @ offset[:d] - offset[d:]
+        thetas[..., d] = offset[d:] - thetas[..., :d] @ offset[:d]
         # What the shift leaves is mostly too small to count, and then the roots stay triangular.
         left = roots[..., :d] @ offset[:d]
         roots[..., d] = np.where(np.abs(left) > 1e-12 * level, -left, 0)
         roots[:, d, d] = level
     squares = roots.swapaxes(1, 2) @ roots if design.is_sparse else None
-    row_cost = rows.read_cost + n_fits * (
-        2 + (0.3 if design.is_sparse else 0.012) * rows.n_nonzero**2
-    )
-    n_rows = rows.n_positions
+    form_cost = (0.3 if design.is_sparse else 0.012) * rows.n_nonzero**2
+    n_rows, row_cost = rows.n_positions, rows.read_cost + n_fits * (2 + k + form_cost)
     split = Split(0, n_rows, n_rows * row_cost, grain=96, is_compiled=True)
     totals = np.zeros((split.n_threads, n_fits, k + 8))  # Threads keep to their own cache lines.
-    task = LeftOut(rows, shift, roots, squares, residuals, LEAST_SLACK, totals, out)
+    task = LeftOut(rows, shift, roots, squares, thetas, LEAST_SLACK, totals, out)
     split.run(task)
     return None if task.is_pivotal else totals.sum(axis=0)[:, :k]
