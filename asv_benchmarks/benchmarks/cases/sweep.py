@@ -275,7 +275,7 @@ SOLVERS = [
     *(
         replace(versus_sklearn("Lasso", linear.with_alpha(partial(correlated, shape=(n, d)), share),
                                linear.OBJECTIVE, "alpha"), name=f"Lasso-{n}x{d}-{kind}")
-        for n, d, share, kind in [(300, 400, 0.05, "few-kept"), (1000, 400, 0.003, "half-kept")]
+        for n, d, share, kind in [(300, 400, 0.05, "few-kept"), (1000, 400, 0.003, "most-kept")]
     ),
     row("sgd-sparse-50000x1000000",
         partial(scattered, shape=(50_000, 1_000_000), per_row=20, n_true=1_000_000),
