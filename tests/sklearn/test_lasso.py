@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
@@ -91,3 +92,12 @@ def test_grid_search_over_a_pipeline_in_two_processes(rng):
         for side, n_jobs in [(ours, 2), (theirs, 1)]
     )
     assert_allclose(own, other)
+
+
+@pytest.mark.parametrize("name", ["Lasso", "Ridge"])
+def test_the_coefficients_type_follows_the_callers_data_and_not_its_copy(name, rng):
+    values, y = rng.integers(0, 3, (30, 300)), rng.normal(size=30)
+    small_integers = pa.table({f"x{j}": values[:, j].astype("int8") for j in range(5)})
+    model = getattr(ours, name)(0.01)
+    assert model.fit(small_integers, y).coef_.dtype == np.float64
+    assert model.fit(scipy.sparse.csr_array(values, dtype="f"), y).coef_.dtype == np.float32

@@ -139,8 +139,7 @@ def result_type(X: Any) -> type:
     """Sums are always float64, but scikit-learn's users expect float32 back for float32."""
     if hasattr(X, "dtype"):
         return np.float32 if X.dtype == _FLOAT32 else np.float64
-    dtypes = (x.dtype for x in X) if isinstance(X, list) else getattr(X, "dtypes", [None])
-    is_narrow = all(str(dtype).lower() == "float32" for dtype in dtypes)
+    is_narrow = all(str(dtype).lower() == "float32" for dtype in getattr(X, "dtypes", [None]))
     return np.float32 if is_narrow else np.float64
 
 
@@ -165,7 +164,7 @@ class LinearMixin:
     def _keep(self, X: Any, design: Design, theta: np.ndarray) -> None:
         """Stores `theta`, (targets, columns + 1). Call it last, so a failed fit changes nothing."""
         match_features(self, X, reset=True, names=design.names)
-        theta, is_single = theta.astype(result_type(design.X), copy=False), design.single_target
+        theta, is_single = theta.astype(result_type(X), copy=False), design.single_target
         is_flat = is_single or (len(theta) == 1 and self._squeezes_one_target)
         self.coef_ = theta[0, :-1] if is_flat else theta[:, :-1].copy()
         intercept = theta[0, -1] if is_single else theta[:, -1].copy()
