@@ -157,8 +157,8 @@ cdef int coordinate_descent(Py_ssize_t n_columns, const double* xtx, Py_ssize_t 
             gap[0] += descent.hidden
             if gap[0] <= tol or is_blurred and descent.is_stationary:
                 break
-            if is_blurred:  # Only the factor's pivots can tell what rounding hides.
-                descent.factor.credit += descent.factor.credit + n_columns * n_columns
+            if is_blurred:
+                coordinate.hasten_factor(&descent)
         memcpy(coef, descent.coef, n_columns * sizeof(double))
         status = (OK if gap[0] <= tol else
                   INEXACT if is_blurred and descent.is_stationary else NOT_CONVERGED)

@@ -62,6 +62,11 @@ cdef inline double best_coordinate(const Net* net, ptrdiff_t j, double coef, dou
     return (pull - l1 if pull > 0 else pull + l1) / (square + net.l2 * factor)
 
 
+cdef inline void hasten_factor(Descent* descent) noexcept nogil:
+    """For a gap that rounding may hide: only the factor's pivots can tell how much."""
+    descent.factor.credit += descent.factor.credit + descent.n * descent.n
+
+
 cdef double relative_gap(const Net* net, ptrdiff_t n, const double* coef, const double* corr,
                          const double* squares, double rss, double total,
                          double weakest, double* hidden) noexcept nogil

@@ -8,8 +8,8 @@ from libc.string cimport memcpy
 
 from .blocks cimport estimate_shift, gram_block_rows, mirror, sum_problem
 from .columns cimport address
-from .coordinate cimport (BATCH, Descent, Loops, Net, best_coordinate, close_descent, iterate,
-                          open_descent, relative_gap, tf_lasso_at)
+from .coordinate cimport (BATCH, Descent, Loops, Net, best_coordinate, close_descent,
+                          hasten_factor, iterate, open_descent, relative_gap, tf_lasso_at)
 from .cursor cimport Cursor, close_cursor, open_cursor
 from .simd cimport kernels
 from .source cimport Rows
@@ -115,8 +115,8 @@ cdef class GramPath:
                     if descent.is_stationary and (is_blurred or self.n_iter >= STALLED):
                         gap, self.is_undecided = INFINITY, True
                     elif self.n_iter < self.max_iter:
-                        if is_blurred:  # Only the factor's pivots can tell what is hidden.
-                            descent.factor.credit += descent.factor.credit + descent.n * descent.n
+                        if is_blurred:
+                            hasten_factor(descent)
                         continue
                 memcpy(self.coefs + self.position * descent.n, descent.coef,
                        descent.n * sizeof(double))

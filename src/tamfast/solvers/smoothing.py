@@ -14,8 +14,6 @@ from .factored import Reduction, reduce_factor
 from .plan import Plan
 from .triangles import invert_triangle, qr_triangle, solve_triangle
 
-__all__ = ["GramStack", "Plan", "Smoothed", "coordinate_edfs", "posterior_root", "smooth"]
-
 _NOT_GIVEN: Any = None
 
 

@@ -34,10 +34,10 @@ class Fitted:
     @cached_property
     def column_means(self) -> np.ndarray:
         """(groups, design columns), over the training rows."""
-        means, ones = self.row_means, self.sums.crosses[:, -1]
-        if means is None:
-            means = (self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1))[:, :-2]
-        return means
+        if self.row_means is not None:
+            return self.row_means
+        ones = self.sums.crosses[:, -1]
+        return (self.sums.shifts + ones / np.where(ones[:, -1:] > 0, ones[:, -1:], 1))[:, :-2]
 
     @cached_property
     def term_means(self) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..least_squares.answer import Answer
 from ..least_squares.factorization import Factorization
-from ..smoothing import GramStack, Plan
+from ..plan import Plan
+from ..smoothing import GramStack
 from ..triangles import column_norms
 
 # A row may miss one mixture by chance, but not two.

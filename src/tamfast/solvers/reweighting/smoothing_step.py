@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..smoothing import GramStack, Plan, Smoothed, coordinate_edfs, smooth
+from ..plan import Plan
+from ..smoothing import GramStack, Smoothed, coordinate_edfs, smooth
 from .working import SummedModel, WorkingModel
 
 # Performance iteration can cycle, so the weights are kept after this many steps. A step that
@@ -87,7 +88,7 @@ class SmoothingStep:
         start: np.ndarray,
         knows_scale: bool,
     ) -> Smoothed:
-        sums = GramStack(*(part[which] for part in sums))
+        sums = sums.of(which)
         sums.crosses[:] /= scales[:, None, None]
         sums.total_weights[:] /= scales
         smoothed = smooth(

@@ -37,7 +37,7 @@ def solve_each(
     sums: Sums, strengths: np.ndarray, fit_intercept: bool
 ) -> tuple[list[Attempt], np.ndarray] | None:
     """With the `Separate.roots`. None if the cross-products would not give ten digits."""
-    d, n_fits = sums.n_columns, len(strengths)
+    sums, d, n_fits = sums.about(fit_intercept), sums.n_columns, len(strengths)
     roots = np.zeros((n_fits, d + 1, d + 1))
     penalties = (strengths / sums.total_weight).tolist()
 
